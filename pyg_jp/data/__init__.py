@@ -1,0 +1,1 @@
+"""From tables and PyG objects to plain lists of links."""

@@ -1,0 +1,1 @@
+"""The two levels that speak tensors: the layer and the model."""
