@@ -1,0 +1,138 @@
+"""The id vocabulary of one node type: the user's ids on one side, row numbers on the other."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Set
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from pandas.api.types import infer_dtype
+from torch import Tensor
+
+# Up to this many ids, single look-ups beat the fixed cost of `Index.get_indexer`.
+_FEW = 32
+
+
+class UnknownIdError(KeyError, ValueError):
+    """An id that names no node."""
+
+    def __str__(self) -> str:
+        # KeyError would wrap the message in quotes.
+        return str(self.args[0])
+
+
+@dataclass(frozen=True, eq=False)
+class Nodes:
+    """The nodes of one type. Without `ids`, an id is the node's index."""
+
+    name: str
+    size: int
+    ids: pd.Index | None = None
+
+    def __post_init__(self) -> None:
+        if self.ids is None:
+            return
+        if len(self.ids) != self.size:
+            raise ValueError(
+                f"Node type {self.name!r} has {self.size} nodes but {len(self.ids)} ids. "
+                "Give `ids` one entry per node."
+            )
+        if self.ids.hasnans:
+            raise ValueError(f"Node type {self.name!r} has a missing id. Give every node an id.")
+        if not self.ids.is_unique:
+            repeated = self.ids[self.ids.duplicated()].tolist()[0]
+            raise ValueError(
+                f"Node type {self.name!r} has the id {repeated!r} twice. Make `ids` unique."
+            )
+
+    def rows(self, ids: Any) -> Tensor:
+        """The rows of one id or of a collection of ids, as a 1-D long tensor."""
+        wanted = as_index(ids)
+        if len(wanted) <= _FEW or infer_dtype(wanted) not in ("integer", "string"):
+            rows = np.array([self._row(one) for one in wanted.tolist()], dtype=np.int64)
+        else:
+            rows = self._vocabulary.get_indexer(wanted)
+        unknown = rows < 0
+        if unknown.any():
+            raise UnknownIdError(self._describe(wanted[unknown]))
+        return torch.tensor(rows, dtype=torch.long)
+
+    def labels(self, rows: Tensor) -> np.ndarray:
+        """The ids of `rows`, in the same shape."""
+        positions = rows.cpu().numpy()
+        if positions.size and not 0 <= positions.min() <= positions.max() < self.size:
+            raise IndexError(f"Rows of node type {self.name!r} must lie in [0, {self.size}).")
+        return self._vocabulary.take(positions.ravel()).to_numpy().reshape(positions.shape)
+
+    def union(self, other: Nodes) -> tuple[Nodes, Tensor]:
+        """These nodes followed by the new ones of `other`, and the new rows of all of `other`."""
+        if other.size == 0:
+            return self, torch.arange(0)
+        if self.ids is None and other.ids is None:
+            return Nodes(self.name, max(self.size, other.size)), torch.arange(other.size)
+        if self.ids is None or other.ids is None:
+            raise ValueError(
+                f"Node type {self.name!r} has `ids` in only one of the two graphs, so its nodes "
+                "cannot be matched. Set `ids` on both, or on neither."
+            )
+        ours, theirs = infer_dtype(self.ids), infer_dtype(other.ids)
+        if self.size and ours != theirs and "mixed-integer" not in (ours, theirs):
+            raise ValueError(
+                f"Node type {self.name!r} has {ours} ids, but the new ones are {theirs} ids, so "
+                "none would match. Convert the new ids to the same type."
+            )
+        rows = torch.tensor(self.ids.get_indexer(other.ids), dtype=torch.long)
+        new = rows < 0
+        if not new.any():
+            return self, rows
+        ids = self.ids.append(other.ids[new.numpy()])
+        rows[new] = torch.arange(self.size, len(ids))
+        return Nodes(self.name, len(ids), ids), rows
+
+    @property
+    def _vocabulary(self) -> pd.Index:
+        return pd.RangeIndex(self.size) if self.ids is None else self.ids
+
+    def _row(self, one: Any) -> int:
+        """The row of one id, or -1."""
+        if isinstance(one, Tensor | np.generic):
+            one = one.tolist()
+        if isinstance(one, bool):  # True == 1, but a mask is not a list of ids.
+            return -1
+        if isinstance(one, float) and one.is_integer():
+            one = int(one)
+        try:
+            return int(self._vocabulary.get_loc(one))
+        except (KeyError, TypeError, OverflowError, pd.errors.InvalidIndexError):
+            return -1
+
+    def _describe(self, unknown: pd.Index) -> str:
+        first = unknown[:1].tolist()[0]
+        more = f" (and {len(unknown) - 1} more)" if len(unknown) > 1 else ""
+        message = f"Unknown id {first!r}{more} for node type {self.name!r}."
+        numeral = isinstance(first, str) and first.removeprefix("-").isdecimal()
+        twin = int(first) if numeral else str(first)
+        if self._row(twin) >= 0:
+            return f"{message} Its ids are of type {type(twin).__name__}: did you mean {twin!r}?"
+        if self.ids is None:
+            return f"{message} Its ids are the integers from 0 to {self.size - 1}."
+        return message
+
+
+def as_index(ids: Any) -> pd.Index:
+    """One id, or any collection of ids, as a flat index."""
+    if isinstance(ids, Tensor):
+        ids = ids.detach().cpu().numpy()
+    if isinstance(ids, np.ndarray):
+        if ids.ndim > 1:
+            raise ValueError(f"Expected a flat list of ids, got shape {list(ids.shape)}.")
+        ids = ids.reshape(-1)
+    elif isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
+        ids = [ids]
+    elif isinstance(ids, Set):
+        # The order of a set of strings changes from one process to the next.
+        ids = sorted(ids, key=lambda one: (isinstance(one, str), one))
+    return pd.Index(ids, tupleize_cols=False)
