@@ -13,10 +13,7 @@ from torch_geometric.typing import EdgeType
 from pyg_jp.data.links import Links, links_in
 from pyg_jp.data.nodes import Nodes, UnknownIdError
 from pyg_jp.data.pairs import take
-from pyg_jp.data.stores import Relation, relation_of, reverses_of
-
-#: The attribute in which `LinkSplit` and the data sets record "train", "val" or "test".
-ROLE = "split_role"
+from pyg_jp.data.stores import ROLE, Relation, relation_of, reverses_of
 
 _SIGNS_LOST = (
     "The graph has negative weights but the split has no `edge_label_weight`, so its dislikes "

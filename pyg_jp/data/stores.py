@@ -15,6 +15,8 @@ from torch_geometric.typing import EdgeType
 from pyg_jp.data.nodes import Nodes, as_index
 from pyg_jp.data.pairs import encode
 
+#: The attribute in which `LinkSplit` and the data sets record "train", "val" or "test".
+ROLE = "split_role"
 LABEL_INDICES = ("edge_label_index", "pos_edge_label_index", "neg_edge_label_index")
 
 
@@ -101,15 +103,20 @@ def reverses_of(data: HeteroData, edge_type: EdgeType) -> list[EdgeType]:
     def reverses(other: EdgeType) -> bool:
         if f"rev_{name}" == other[1] or name == f"rev_{other[1]}":
             return True
+        if src == dst:
+            return False  # Two relations among the same nodes may well have the same links.
         if f"rev_{other[1]}" in names or other[1].removeprefix("rev_") in names - {other[1]}:
             return False  # Its name pairs it with a third relation.
         ours, theirs = (_index(data[key], "edge_index") for key in (edge_type, other))
         if ours.numel() == 0 or theirs.numel() == 0:
             return ours.numel() == theirs.numel()
-        theirs = theirs.flip(0)
         width = int(max(ours.max(), theirs.max())) + 1
-        # A superset counts, because that is what a split that forgot the reverse leaves.
-        return ours.equal(theirs) or bool(np.isin(encode(ours, width), encode(theirs, width)).all())
+        ours, theirs = encode(ours, width), encode(theirs.flip(0), width)
+        if ours.equal(theirs):
+            return True
+        # A split that forgot the reverse relation leaves extra links in it.
+        forgot = _labelled(data[edge_type]) and not hasattr(data, ROLE)
+        return bool(np.isin(ours, theirs).all() and (forgot or np.isin(theirs, ours).all()))
 
     opposite = (key for key in _linked(data) if (key[0], key[2]) == (dst, src))
     return [other for other in opposite if other != edge_type and reverses(other)]
@@ -159,7 +166,7 @@ def _typed_nodes(data: HeteroData, name: str) -> Nodes:
 def _nodes(name: str, store: Any, rows: list[Tensor]) -> Nodes:
     """The nodes of a store, counted from the `rows` in use if nothing else tells their number."""
     ids = as_index(store["ids"]) if "ids" in store else None
-    if "num_nodes" in store or any(key in store for key in N_KEYS - {"time"}):
+    if "num_nodes" in store or any(key in store for key in N_KEYS):
         size = store.num_nodes
     elif ids is not None:
         size = len(ids)

@@ -1,0 +1,95 @@
+"""Rules that assign each link to training, validation or test.
+
+Each returns one part number per link. A size is a count if it is an int, or else a fraction.
+"""
+
+import numpy as np
+import torch
+from torch import Generator, Tensor
+
+from pyg_jp.data.links import Links
+
+TRAIN, VAL, TEST = range(3)
+
+
+def at_random(links: Links, num_val: float, num_test: float, generator: Generator) -> Tensor:
+    """Hold out links drawn uniformly."""
+    val, test = _counts(links.num_links, num_val, num_test)
+    return _parts(torch.randperm(links.num_links, generator=generator), val, test)
+
+
+def per_source(
+    links: Links, num_val: float, num_test: float, generator: Generator, *, latest: bool = False
+) -> Tensor:
+    """Hold out some links of each source, but never all: random ones, or the `latest`."""
+    source = links.index[0]
+    if links.kind == "undirected":
+        # Always taking the smaller end would favour the nodes with low numbers.
+        coin = torch.rand(links.num_links, generator=generator) < 0.5
+        source = torch.where(coin, source, links.index[1])
+    order = torch.randperm(links.num_links, generator=generator)
+    if latest and links.time is not None:
+        order = order[links.time[order].argsort(descending=True, stable=True)]
+    order = order[source[order].argsort(stable=True)]
+
+    degree = source.bincount(minlength=links.src.size)
+    rank = torch.empty_like(order)
+    rank[order] = torch.arange(len(order)) - (degree.cumsum(0) - degree)[source[order]]
+
+    def quota(size: float, limit: Tensor) -> Tensor:
+        wanted = size if isinstance(size, int) else (size * degree.double() + 0.5).long()
+        return limit.clamp(max=wanted)
+
+    test = quota(num_test, degree - 1)
+    val = quota(num_val, degree - 1 - test)
+    return _parts(rank, val[source], test[source])
+
+
+def by_time(links: Links, num_val: float, num_test: float) -> Tensor:
+    """Hold out the latest links. Each cut moves to the nearest gap between two times."""
+    if links.time is None:
+        raise ValueError('`by="time"` needs a time for each link. Set `time` on the edges.')
+    val, test = _counts(links.num_links, num_val, num_test)
+    _, moment, sizes = np.unique(links.time.numpy(), return_inverse=True, return_counts=True)
+    needed = 1 + bool(val) + bool(test)
+    if len(sizes) < needed:
+        raise ValueError(
+            f"Splitting by time needs {needed} different times, but the links have {len(sizes)}. "
+            'Use finer times, or `by="random"`.'
+        )
+    before = sizes.cumsum() - sizes
+
+    def cut(held: int, low: int, high: int) -> int:
+        return low + int(np.abs(before[low:high] - (links.num_links - held)).argmin())
+
+    first_test = cut(test, needed - 1, len(sizes)) if test else len(sizes)
+    first_val = cut(val + test, 1, first_test) if val else first_test
+    return torch.from_numpy(np.digitize(moment, [first_val, first_test]))
+
+
+def leaders(links: Links) -> Tensor:
+    """For each directed link, the position of the one that decides for it and its reverse.
+
+    That is the later of the two, so that no link from after a cut in time is trained on.
+    """
+    own, reverse = torch.arange(links.num_links), links.find(links.index.flip(0))
+    follows = reverse < own
+    if links.time is not None:
+        ours, theirs = links.time, links.time[reverse]
+        follows = torch.where(ours == theirs, follows, ours < theirs)
+    return torch.where(follows & (reverse >= 0), reverse, own)
+
+
+def _counts(total: int, num_val: float, num_test: float) -> tuple[int, int]:
+    val, test = (n if isinstance(n, int) else int(n * total) for n in (num_val, num_test))
+    if val + test >= total:
+        raise ValueError(
+            f"Holding out {val + test} of {total} links leaves none to train on. "
+            "Lower `num_val` or `num_test`."
+        )
+    return val, test
+
+
+def _parts(rank: Tensor, val: Tensor | int, test: Tensor | int) -> Tensor:
+    """The lowest ranks go to test, and the next to validation."""
+    return (rank < test).long() + (rank < test + val)

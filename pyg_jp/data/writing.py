@@ -1,0 +1,96 @@
+"""Writes links back into a PyG object, in the layout of `RandomLinkSplit`."""
+
+import copy
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch_geometric.data import Data, HeteroData
+
+from pyg_jp.data.links import Links
+from pyg_jp.data.pairs import encode, locate
+from pyg_jp.data.splits import HeldOut
+from pyg_jp.data.stores import ROLE, Relation, reverses_of
+
+# Other views of the whole graph, which would still hold the held-out links.
+_STALE = ("adj", "adj_t", "num_edges")
+
+
+def write_split(
+    data: Data | HeteroData, relation: Relation, part: HeldOut, role: str
+) -> Data | HeteroData:
+    """A shallow copy of `data` whose edges are `part.known` and whose labels are the rest."""
+    out = copy.copy(data)
+    out[ROLE] = role
+    edges = part.known.edge_attrs()
+    if relation.edge_type is None:
+        store = out.stores[0]
+        out.num_nodes = relation.src.size
+    else:
+        store = out[relation.edge_type]
+        # Fewer edges must not mean fewer nodes.
+        for nodes in (relation.src, relation.dst):
+            out[nodes.name].num_nodes = nodes.size
+        for key in reverses_of(data, relation.edge_type):
+            reverse = Relation(data[key], relation.dst, relation.src, key)
+            _replace_edges(out[key], reverse, edges | {"edge_index": edges["edge_index"].flip(0)})
+    _replace_edges(store, relation, edges)
+    for name, values in _label_attrs(part.links, part.negatives).items():
+        store[name] = values.to(store.edge_index.device)
+    return out
+
+
+def _replace_edges(store: Any, old: Relation, edges: dict[str, Tensor]) -> None:
+    """Put `edges` in `store`. Its other edge attributes follow, from each pair's first row."""
+    if "time" in edges and "edge_time" in store:
+        edges = {"edge_time" if key == "time" else key: value for key, value in edges.items()}
+    for key in list(store.keys()):
+        if "edge_label" in key or key in _STALE:
+            del store[key]
+    index = old.index("edge_index")
+    others = [key for key in _edge_keys(store, old, index.size(1)) if key not in edges]
+    if others:
+        keys, first = np.unique(encode(index, old.dst.size).numpy(), return_index=True)
+        position = locate(torch.from_numpy(keys), encode(edges["edge_index"], old.dst.size))
+        if (position < 0).any():
+            raise ValueError(
+                f"The reverse relation {old.edge_type} lacks some links, so {others} cannot be "
+                "split. Delete it and add it again with `ToUndirected`."
+            )
+        rows = first[position.numpy()]
+        for key in others:
+            values = store[key]
+            store[key] = (
+                [values[i] for i in rows] if isinstance(values, list | tuple) else values[rows]
+            )
+    device = getattr(store["edge_index"], "device", "cpu")
+    for key, values in edges.items():
+        store[key] = values.to(device)
+
+
+def _edge_keys(store: Any, relation: Relation, count: int) -> list[str]:
+    # A Data with as many nodes as edges leaves only the name to go by.
+    ambiguous = relation.edge_type is None and count == relation.src.size
+    return [
+        key
+        for key, value in store.items()
+        if (isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0)
+        and len(value) == count
+        and (not ambiguous or "edge" in key)
+    ]
+
+
+def _label_attrs(links: Links, negatives: Tensor | None) -> dict[str, Tensor]:
+    index = links.index if negatives is None else torch.cat([links.index, negatives], dim=1)
+    columns = {
+        "edge_label": torch.ones(links.num_links),
+        "edge_label_weight": links.weight,
+        "edge_label_time": links.time,
+    }
+    padding = (0, index.size(1) - links.num_links)
+    return {"edge_label_index": index.clone()} | {
+        key: torch.nn.functional.pad(values, padding)
+        for key, values in columns.items()
+        if values is not None
+    }

@@ -1,0 +1,166 @@
+import random
+from collections import Counter
+
+import numpy as np
+import pytest
+import torch
+from torch_geometric.data import Data, HeteroData
+from torch_geometric.transforms import ToUndirected
+
+from pyg_jp.data.splits import held_out, training_links
+from pyg_jp.transforms import LinkSplit
+
+TO, BACK = ("user", "to", "item"), ("item", "rev_to", "user")
+
+
+def code(index):
+    """A number that tells which pair an attribute belongs to, whichever way it is read."""
+    return index.sum(0) * 100 + index.prod(0) + 1
+
+
+def graph(kind):
+    linked = torch.rand(20, 20, generator=torch.Generator().manual_seed(0)) < 0.2
+    linked = (linked | linked.T if kind == "undirected" else linked).fill_diagonal_(False)
+    index = linked.nonzero().T
+    index = torch.cat([index, index], dim=1)  # Every pair is on two rows.
+    attrs = {
+        "edge_index": index,
+        "edge_weight": -code(index).float(),
+        "time": code(index) % 17,
+        "edge_attr": index.T.clone(),
+    }
+    nodes = {"num_nodes": 21, "ids": [f"n{i}" for i in range(21)]}
+    if kind != "bipartite":
+        return Data(**attrs, **nodes)
+    return ToUndirected()(HeteroData({"user": nodes, "item": nodes, TO: attrs}))
+
+
+def edges(data):
+    return data[TO] if isinstance(data, HeteroData) else data
+
+
+def pairs(index):
+    return list(map(tuple, index.T.tolist()))
+
+
+def labels(data, value=1):
+    return pairs(edges(data).edge_label_index[:, edges(data).edge_label == value])
+
+
+@pytest.mark.parametrize("by", ["random", "source", "leave_one_out", "time"])
+@pytest.mark.parametrize("kind", ["bipartite", "undirected", "directed"])
+def test_parts_are_disjoint_complete_and_aligned(kind, by):
+    data, directed = graph(kind), kind == "directed"
+    before = edges(data).edge_index.clone()
+    splits = LinkSplit(0.2, 0.2, by=by, directed=directed, neg_sampling_ratio=1)(data)
+    assert edges(data).edge_index.equal(before) and "edge_label" not in edges(data)
+
+    def both(found):
+        return sorted(found + [(v, u) for u, v in found] if kind == "undirected" else found)
+
+    train, val, test = map(labels, splits)
+    assert both(train + val + test) == sorted(set(pairs(before)))
+    negatives = both([pair for split in splits for pair in labels(split, 0)])
+    assert len(set(negatives) - set(pairs(before))) == len(set(pairs(before)))
+    for split, known in zip(splits, (train, train, train + val), strict=True):
+        store = edges(split)
+        assert sorted(pairs(store.edge_index)) == both(known)
+        assert store.edge_attr.equal(store.edge_index.T)
+        assert store.edge_weight.equal(-2.0 * code(store.edge_index))
+        assert store.edge_label_weight.equal(-2 * code(store.edge_label_index) * store.edge_label)
+        if kind == "bipartite":
+            assert split[BACK].edge_index.equal(store.edge_index.flip(0))
+            assert split[BACK].edge_attr.equal(store.edge_attr)
+    trained = training_links(splits[0], directed=directed)
+    assert trained.src.ids[20] == "n20"
+    assert pairs(held_out(splits[2], trained).links.index) == test
+
+
+def test_sizes_are_fractions_or_counts():
+    data = graph("bipartite")
+    total = len(set(pairs(data[TO].edge_index)))
+    _, val, test = LinkSplit(7, 0.25)(data)
+    assert (len(labels(val)), len(labels(test))) == (7, total // 4)
+    with pytest.raises(ValueError, match="none to train on"):
+        LinkSplit(total, 0)(data)
+
+
+def test_one_seed_fixes_everything_and_global_state_is_untouched():
+    def state():
+        return torch.get_rng_state().tolist(), np.random.get_state()[1].tolist(), random.getstate()
+
+    data, before = graph("undirected"), state()
+    a, b, c = (LinkSplit(seed=seed, neg_sampling_ratio=1)(data)[2] for seed in (1, 1, 2))
+    assert a.edge_label_index.equal(b.edge_label_index)
+    assert labels(a) != labels(c) and labels(a, 0) != labels(c, 0)
+    assert state() == before
+
+
+def test_negatives_have_the_right_type_and_number():
+    data = HeteroData({TO: {"edge_index": torch.tensor([range(6), [0, 0, 0, 1, 1, 1]])}})
+    drawn = [pair for s in LinkSplit(1, 1, neg_sampling_ratio=1)(data) for pair in labels(s, 0)]
+    assert [item for _, item in sorted(drawn)] == [1, 1, 1, 0, 0, 0]
+    with pytest.raises(ValueError, match=r"12 distinct.*only 6"):
+        LinkSplit(1, 1, neg_sampling_ratio=2)(data)
+    train, val, _ = LinkSplit(1, 1, neg_sampling_ratio=2, add_negative_train_samples=False)(data)
+    assert (len(labels(train, 0)), len(labels(val, 0))) == (0, 2)
+
+
+def test_each_source_keeps_a_training_link():
+    index = torch.tensor([[0] * 10 + [1, 1, 2], [*range(10), 0, 1, 0]])
+    data = HeteroData({TO: {"edge_index": index, "time": -index[1]}})
+    splits = LinkSplit(0.2, 0.5, by="source")(data)
+    counts = [Counter(user for user, _ in labels(split)) for split in splits]
+    assert counts == [{0: 3, 1: 1, 2: 1}, {0: 2}, {0: 5, 1: 1}]
+    _, val, test = LinkSplit(by="leave_one_out")(data)
+    assert (labels(val), labels(test)) == ([(0, 1)], [(0, 0), (1, 0)])
+
+
+def test_a_cut_in_time_keeps_ties_together():
+    index = torch.stack([torch.zeros(10).long(), torch.arange(1, 11)])
+    time = 2**60 + torch.tensor([0, 0, 0, 1, 1, 1, 1, 2, 2, 2])
+    splits = LinkSplit(by="time", directed=True)(Data(edge_index=index, edge_time=time))
+    assert [(s.edge_label_time - 2**60).tolist() for s in splits] == [[0] * 3, [1] * 4, [2] * 3]
+    assert splits[2].edge_time.equal(time[:7])
+    with pytest.raises(ValueError, match="3 different times"):
+        LinkSplit(by="time", directed=True)(Data(edge_index=index, time=time * 0))
+    with pytest.raises(ValueError, match="needs a time"):
+        LinkSplit(by="time", directed=True)(Data(edge_index=index))
+
+
+@pytest.mark.parametrize("by", ["random", "time"])
+def test_reciprocal_pairs_can_stay_together(by):
+    data = graph("directed")
+    data.time = torch.arange(data.num_edges)
+
+    def parted(keep):
+        splits = LinkSplit(0.3, 0.3, by=by, directed=True, keep_reciprocal=keep)(data)
+        part = {pair: i for i, split in enumerate(splits) for pair in labels(split)}
+        return sum(part.get((v, u), i) != i for (u, v), i in part.items())
+
+    assert parted(True) == 0 < parted(False)
+
+
+def test_self_loops_and_node_attributes_stay():
+    index = torch.tensor([[0, 1, 2, 3], [0, 2, 3, 1]])
+    data = Data(x=torch.eye(4), edge_index=index, ids=list("abcd"), edge_names=list("wxyz"))
+    train, _, _ = LinkSplit(1, 1, directed=True)(data)
+    assert (0, 0) in pairs(train.edge_index) and len(labels(train)) == 1
+    assert train.x.equal(data.x) and train.ids == data.ids
+    assert train.edge_names == ["wxyz"[u] for u in train.edge_index[0]]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"num_val": -1},
+        {"num_val": 2.0},
+        {"num_val": 0.5, "num_test": 0.5},
+        {"by": "user"},
+        {"neg_sampling_ratio": -1},
+        {"keep_reciprocal": True},
+    ],
+)
+def test_bad_options_are_refused_at_construction(options):
+    with pytest.raises(ValueError, match=next(iter(options))):
+        LinkSplit(**options)
