@@ -1,0 +1,126 @@
+"""OGB's link prediction benchmarks, scored by OGB's own evaluator."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Literal
+
+import torch
+from torch import Tensor
+from torch_geometric.data import Data
+
+from pyg_jp.data.links import Kind, Links
+from pyg_jp.data.nodes import Nodes
+from pyg_jp.data.stores import Relation
+from pyg_jp.datasets.ogb_loader import import_ogb, load
+
+NAMES = ("ogbl-ddi", "ogbl-collab", "ogbl-ppa", "ogbl-citation2", "ogbl-vessel")
+
+Scorer = Callable[[Tensor, Tensor], Tensor]
+
+
+class OGBLinks:
+    """One of OGB's link prediction data sets, already unpacked under `root`.
+
+    Nothing is downloaded or deleted. The first opening adds ogb's `processed` folder.
+
+    Args:
+        name: One of `NAMES`. The prefix `ogbl-` may be left out.
+        root: The folder that holds `ogbl_ddi` and its like.
+
+    Attributes:
+        directed: Whether links have a direction, which only citation2's do.
+        metric: What `evaluate` returns: `"hits@K"`, `"mrr"` or `"rocauc"`.
+    """
+
+    def __init__(self, name: str, root: str | os.PathLike[str]) -> None:
+        self.name = f"ogbl-{name.removeprefix('ogbl-')}"
+        if self.name not in NAMES:
+            raise ValueError(f"Unknown OGB data set {name!r}. Choose from {', '.join(NAMES)}.")
+        self.num_nodes, self._splits = load(self.name, Path(root).expanduser())
+        self._evaluator = import_ogb().Evaluator(self.name)
+        self.metric: str = self._evaluator.eval_metric
+        self.directed = self.name == "ogbl-citation2"
+
+    def train(self, with_validation: bool = False) -> Data:
+        """The training links, symmetric unless directed. collab's weights are summed over years.
+
+        Only on collab do OGB's rules allow `with_validation`, once the settings are fixed.
+        """
+        if with_validation and self.name != "ogbl-collab":
+            raise ValueError(
+                f"OGB's rules allow training on validation links only on ogbl-collab, not on "
+                f"{self.name}. Leave `with_validation` off."
+            )
+        parts = [self._splits[key] for key in ("train", "valid")[: 1 + with_validation]]
+        edges = {"edge_index": torch.cat([_positives(part) for part in parts], dim=1)}
+        if "weight" in parts[0]:
+            edges["edge_weight"] = torch.cat([part["weight"] for part in parts])
+        nodes = Nodes("node", self.num_nodes)
+        kind: Kind = "directed" if self.directed else "undirected"
+        return Links.merged(kind, nodes, nodes, *Relation(edges, nodes, nodes).edges()).to_data()
+
+    @torch.no_grad()
+    def evaluate(
+        self, score: Scorer, split: Literal["valid", "test"], *, chunk_size: int = 2**16
+    ) -> float:
+        """The data set's metric for `score(src, dst)`, which gives one number per pair.
+
+        `score` gets two 1-D tensors of node indices, at most `chunk_size` long.
+        """
+        if split not in ("valid", "test"):
+            raise ValueError(f'`split` must be "valid" or "test", got {split!r}.')
+        if chunk_size < 1:
+            raise ValueError(f"`chunk_size` must be at least 1, got {chunk_size}.")
+        part = self._splits[split]
+
+        def scores(src: Tensor, dst: Tensor) -> Tensor:
+            chunks = zip(src.split(chunk_size), dst.split(chunk_size), strict=True)
+            return torch.cat([_checked(score, *chunk) for chunk in chunks])
+
+        src, dst = _positives(part)
+        positive = scores(src, dst)
+        if self.metric != "mrr":
+            # OGB's Hits@K would read 1.0.
+            if len(part["edge_neg"]) < (needed := getattr(self._evaluator, "K", 1)):
+                raise ValueError(
+                    f"{self.metric} needs at least {needed} negatives, but the {split} split has "
+                    f"{len(part['edge_neg'])}. Use the complete data set."
+                )
+            return float(self._eval(positive, scores(*part["edge_neg"].T))[self.metric])
+
+        # Ranking a few links at a time avoids holding citation2's 87 million scores.
+        targets = part["target_node_neg"]
+        width = targets.size(1)
+        ranks = []
+        for rows in torch.arange(len(src)).split(max(1, chunk_size // width)):
+            negative = scores(src[rows].repeat_interleave(width), targets[rows].flatten())
+            ranks.append(self._eval(positive[rows], negative.view(-1, width))["mrr_list"])
+        return float(torch.cat(ranks).mean())
+
+    def _eval(self, positive: Tensor, negative: Tensor) -> dict:
+        return self._evaluator.eval({"y_pred_pos": positive, "y_pred_neg": negative})
+
+    def __repr__(self) -> str:
+        return f"OGBLinks({self.name!r})"
+
+
+def _positives(part: dict[str, Tensor]) -> Tensor:
+    if "edge" in part:
+        return part["edge"].T
+    return torch.stack([part["source_node"], part["target_node"]])
+
+
+def _checked(score: Scorer, src: Tensor, dst: Tensor) -> Tensor:
+    values = torch.as_tensor(score(src.contiguous(), dst.contiguous())).cpu().double()
+    if values.shape not in ((len(src),), (len(src), 1)):
+        raise ValueError(
+            f"`score` must return one number for each of {len(src)} pairs, "
+            f"got shape {list(values.shape)}."
+        )
+    # OGB's MRR would read 1.0.
+    if not values.isfinite().all():
+        raise ValueError(
+            "Some scores are NaN or infinite. If training diverged, lower the learning rate."
+        )
+    return values.flatten()
