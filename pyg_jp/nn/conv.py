@@ -1,0 +1,180 @@
+"""The paper's equation as a PyG layer."""
+
+from typing import NoReturn
+
+import torch
+from torch import Tensor
+from torch_geometric import EdgeIndex
+from torch_geometric.nn import MessagePassing
+from torch_geometric.typing import Adj, OptTensor, PairTensor
+
+from pyg_jp.checks import check_number
+from pyg_jp.nn import losses, weights
+from pyg_jp.nn.edges import checked_edges
+from pyg_jp.nn.graph import Graph
+from pyg_jp.nn.kernel import Kernel
+from pyg_jp.nn.method import Method
+from pyg_jp.nn.sparse import Matrix, Pairs, product
+
+
+class PropagationConv(MessagePassing):
+    """One gradient step of MF, LINE, DeepWalk or LightGCN, as a propagation (arXiv:2410.21325)::
+
+        Z  = P X                S  = Z Zᵀ
+        K+ = W+ ⊙ σ(-S)         K- = W- ⊙ σ(S)         K = K+ - λ K-
+        X' = (1 - αβ) X + α Pᵀ ½(K + Kᵀ) Z
+
+    The layer has no parameters, keeps nothing about a graph, and is differentiable in ``x`` and
+    in both sets of weights.
+
+    Args:
+        method: ``"mf"``, ``"line"``, ``"deepwalk"``, ``"lightgcn"``, or your own ``Method``.
+        num_layers: LightGCN's number of layers.
+        window: DeepWalk's window. Above 2,048 nodes its W+ is estimated from random walks.
+        lr: The learning rate α.
+        weight_decay: The weight decay β.
+        neg_weight: The weight λ of negative links.
+    """
+
+    SUPPORTS_FUSED_EDGE_INDEX = True
+
+    def __init__(
+        self,
+        method: str | Method = "lightgcn",
+        num_layers: int = 3,
+        window: int = 5,
+        lr: float = 0.1,
+        weight_decay: float = 0.0,
+        neg_weight: float = 1.0,
+    ) -> None:
+        super().__init__(aggr="sum")
+        check_number("lr", lr)
+        check_number("weight_decay", weight_decay)
+        check_number("neg_weight", neg_weight)
+        self.method = Method.resolve(method, num_layers, window)
+        self.lr, self.weight_decay, self.neg_weight = lr, weight_decay, neg_weight
+
+    # The sparse structure depends on the data, so a compiled model runs this layer as it is.
+    @torch.compiler.disable
+    def forward(
+        self,
+        x: Tensor | PairTensor,
+        edge_index: Adj | Graph,
+        neg_edge_index: Adj | None = None,
+        edge_weight: OptTensor = None,
+        neg_edge_weight: OptTensor = None,
+    ) -> Tensor:
+        """Returns X'.
+
+        Args:
+            x: ``[N, D]`` embeddings. With a pair ``(x_src, x_dst)``, as ``to_hetero`` passes,
+                edges run from sources to destinations only, and the result is ``x_dst``'s.
+            edge_index: Both directions of every link, a sparse adjacency, or a ``Graph``.
+            neg_edge_index: One negative link a column, in either order. Repeats add up.
+            edge_weight: One non-negative weight for each edge.
+            neg_edge_weight: One non-negative weight for each negative link.
+        """
+        if not isinstance(x, Tensor):
+            return self._bipartite(x, edge_index, neg_edge_index, edge_weight, neg_edge_weight)
+        graph = self.prepare(x, edge_index, edge_weight)
+        graph.check_undirected()
+
+        z = self.smooth(x, graph)
+        kernel = Kernel(z, z, self.multiply)
+        losses.attract(kernel, weights.positive(self.method, graph))
+        if neg_edge_index is not None:
+            negatives = as_pairs(neg_edge_index, neg_edge_weight, graph, "neg_edge")
+            losses.repel(kernel, weights.negative(self.method, negatives), self.neg_weight)
+        elif neg_edge_weight is not None:
+            raise ValueError("neg_edge_weight was given without neg_edge_index")
+        if graph.dislikes is not None:
+            losses.repel(kernel, graph.dislikes)
+        g = self.smooth(kernel.messages, graph, transpose=True)
+        return (1 - self.lr * self.weight_decay) * x + self.lr * g
+
+    def smooth(
+        self, x: Tensor, graph: Graph, alpha: OptTensor = None, transpose: bool = False
+    ) -> Tensor:
+        """``P x`` or ``Pᵀ x``, where ``P = Σ alpha_i Ãⁱ`` defaults to the method's."""
+        alpha = x.new_tensor(self.method.alpha) if alpha is None else alpha
+        out = x * alpha[-1]
+        for order in reversed(range(len(alpha) - 1)):  # Horner's rule: one matrix is alive.
+            out = self.multiply(graph.normalized(self.method.norm, transpose), out)
+            out = out.addcmul_(x, alpha[order])
+        return out
+
+    def multiply(self, matrix: Matrix, x: Tensor) -> Tensor:
+        """One hop: ``matrix @ x``."""
+        # propagate_type: (x: Tensor, edge_weight: Tensor)
+        return self.propagate(matrix.pattern.edge_index, x=x, edge_weight=matrix.value)
+
+    def message(self, x_j: Tensor, edge_weight: Tensor) -> Tensor:
+        return edge_weight.view(-1, 1) * x_j
+
+    def message_and_aggregate(
+        self, edge_index: EdgeIndex, x: Tensor, edge_weight: Tensor
+    ) -> Tensor:
+        (ptr, col), _ = edge_index.get_csc()
+        return product(ptr, col, edge_weight, x)
+
+    def explain_message(self, inputs: Tensor, dim_size: int) -> Tensor:
+        # PyG would lay the mask on every hop, negatives too. `prepare` has put it in the weights.
+        return inputs
+
+    def prepare(
+        self,
+        x: Tensor,
+        edge_index: Adj | Graph,
+        edge_weight: OptTensor = None,
+        num_src: int | None = None,
+    ) -> Graph:
+        """The graph over the rows of ``x``. One that is prepared already is only checked."""
+        if x.dim() != 2:
+            raise ValueError(f"x must have shape [num_nodes, channels], not {list(x.shape)}")
+        if not isinstance(edge_index, Graph):
+            edge_weight = self._masked(edge_weight)
+            return Graph(edge_index, len(x), edge_weight, num_src=num_src, dtype=x.dtype)
+        graph = edge_index
+        if edge_weight is not None:
+            raise ValueError("a prepared Graph holds its own weights; leave out edge_weight")
+        ours = (len(x), x.dtype, x.device, num_src or graph.num_src)
+        if ours != (theirs := (graph.num_nodes, graph.dtype, graph.device, graph.num_src)):
+            raise ValueError(
+                f"the Graph has (num_nodes, dtype, device, num_src) = {theirs}, but the "
+                f"embeddings have {ours}; prepare it again"
+            )
+        return graph
+
+    def _masked(self, edge_weight: OptTensor) -> OptTensor:
+        """The weights, scaled by the edge mask of PyG's ``Explainer`` while one runs."""
+        if not self.explain or self._edge_mask is None:
+            return edge_weight
+        mask = self._edge_mask.sigmoid() if self._apply_sigmoid else self._edge_mask
+        return mask if edge_weight is None else mask * edge_weight.view(-1)
+
+    def _bipartite(
+        self, x: PairTensor, edges: Adj, negatives: Adj, weight: OptTensor, neg_weight: OptTensor
+    ) -> Tensor:
+        """Joins two node types into one node space."""
+        size, joined = (len(x[0]), len(x[1])), torch.cat(x)
+        edges, weight = checked_edges(edges, self._masked(weight), size, joined.dtype)
+        graph = Graph.from_links(edges, size, "bipartite", weight, joined.dtype)
+        if negatives is not None:
+            negatives, neg_weight = checked_edges(
+                negatives, neg_weight, size, joined.dtype, "neg_edge"
+            )
+            negatives = negatives + negatives.new_tensor([[0], [size[0]]])
+        return self.forward(joined, graph, negatives, None, neg_weight)[size[0] :]
+
+    def __prepare_scriptable__(self) -> NoReturn:
+        raise NotImplementedError("PropagationConv does not support TorchScript; use torch.compile")
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.method}, lr={self.lr})"
+
+
+def as_pairs(index: Adj, weight: OptTensor, graph: Graph, name: str) -> Pairs:
+    """A caller's list of pairs, checked against the graph's size."""
+    size = graph.num_nodes
+    (src, dst), weight = checked_edges(index, weight, (size, size), graph.dtype, name)
+    return Pairs(src, dst, weight, size)

@@ -1,0 +1,291 @@
+"""PyG's LightGCN, with a training step that needs no backpropagation."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import torch
+from torch import Generator, Tensor
+from torch.optim import Optimizer
+from torch_geometric.nn import LightGCN
+from torch_geometric.typing import Adj, OptTensor
+from torch_geometric.utils import is_sparse, to_edge_index
+
+from pyg_jp.checks import DivergenceError, check_choice, check_count, check_number
+from pyg_jp.nn.conv import PropagationConv, as_pairs
+from pyg_jp.nn.edges import checked_edges
+from pyg_jp.nn.graph import Graph
+from pyg_jp.nn.kernel import Kernel, Observer
+from pyg_jp.nn.method import Method
+from pyg_jp.nn.objective import Objective, as_batch, check_aligned
+from pyg_jp.nn.sparse import Pairs
+from pyg_jp.nn.topk import top_k
+
+
+class JustPropagate(LightGCN):
+    """Replaces PyG's ``LightGCN`` by a change of name, and adds a forward-only ``step``.
+
+    Args:
+        num_nodes, embedding_dim, num_layers, alpha, normalize: As in PyG: ``P = Σ alpha_i Ãⁱ``.
+        method: A preset's name or a ``Method``. Of the presets, only ``"lightgcn"`` has layers.
+        loss: ``"logistic"``, ``"bpr"`` or ``"softmax"``.
+        num_src: Where users end and items begin. Negatives are then always items.
+        init_std: Starts from a normal distribution, in place of PyG's Xavier start.
+        lr, weight_decay, neg_weight, window: As in ``PropagationConv``. ``lr`` is the rate of
+            the plain step; an optimiser has its own.
+        decay: ``"uniform"``, or ``"degree"`` to scale each node's decay by its degree.
+        negatives: Drawn anew at each step (``"uniform"``, ``"popularity"``), drawn once
+            (``"fixed"``), or every non-link (``"all"``).
+        group_size: The destinations in one group of the softmax loss.
+        negative_dims: Counts this many dimensions negatively, so that unlike nodes can link.
+        bias, bias_decay: Adds ``b_u + b_v`` to each score, with a weight decay of its own.
+        seed: Fixes the start and all sampling. By default they follow torch's global seed.
+    """
+
+    def __init__(
+        self,
+        num_nodes: int,
+        embedding_dim: int,
+        num_layers: int,
+        alpha: float | Tensor | None = None,
+        *,
+        method: str | Method = "lightgcn",
+        loss: str = "logistic",
+        num_src: int | None = None,
+        init_std: float | None = None,
+        lr: float = 0.1,
+        weight_decay: float = 0.0,
+        neg_weight: float = 1.0,
+        window: int = 5,
+        decay: str = "uniform",
+        negatives: str = "uniform",
+        group_size: int = 1024,
+        negative_dims: int = 0,
+        bias: bool = False,
+        bias_decay: float = 0.0,
+        normalize: bool = True,
+        seed: int | None = None,
+    ) -> None:
+        check_count("num_nodes", num_nodes)
+        check_count("embedding_dim", embedding_dim, least=1)
+        check_count("negative_dims", negative_dims, most=embedding_dim)
+        check_number("init_std", init_std or 0)
+        check_number("bias_decay", bias_decay)
+        check_choice("decay", decay, ("uniform", "degree"))
+        if loss != "logistic" and neg_weight != 1:
+            raise ValueError(f"neg_weight belongs to the logistic loss; omit it for {loss!r}")
+        method = Method.resolve(method, num_layers, window)
+        method = method if normalize else Method(**vars(method) | {"norm": "none"})
+        if isinstance(alpha, Tensor) and alpha.shape != (method.b1 + 1,):
+            raise ValueError(f"alpha needs {method.b1 + 1} weights for {method.b1} layers")
+
+        self.init_std, self.seed, self.num_src = init_std, seed, num_src
+        self.decay, self.bias_decay = decay, bias_decay
+        self.objective = Objective(loss, negatives, group_size)
+        #: Sums a tensor over the processes that share the columns. None in a single process.
+        self.total: Callable[[Tensor], Tensor] | None = None
+        with torch.random.fork_rng(devices=[], enabled=seed is not None):
+            alpha = torch.tensor(method.alpha) if alpha is None else alpha
+            super().__init__(num_nodes, embedding_dim, method.b1, alpha)
+        self.conv = PropagationConv(method, lr=lr, weight_decay=weight_decay, neg_weight=neg_weight)
+        self.convs = torch.nn.ModuleList([self.conv] * method.b1)
+        signs = torch.ones(embedding_dim)
+        signs[:negative_dims] = -1
+        self.register_buffer("signs", signs if negative_dims else None)
+        self.register_parameter(
+            "bias", torch.nn.Parameter(torch.zeros(num_nodes)) if bias else None
+        )
+
+    def reset_parameters(self) -> None:
+        weight = self.embedding.weight
+        generator = None if self.seed is None else Generator(weight.device).manual_seed(self.seed)
+        if self.init_std is None:
+            torch.nn.init.xavier_uniform_(weight, generator=generator)
+        else:
+            torch.nn.init.normal_(weight, std=self.init_std, generator=generator)
+        if getattr(self, "bias", None) is not None:
+            torch.nn.init.zeros_(self.bias)
+        self.objective.forget()
+        self.steps_taken = 0
+
+    def prepare(self, edge_index: Adj | Graph, edge_weight: OptTensor = None) -> Graph:
+        """The graph in the form that steps read. Pass it to save preparing it at every call."""
+        return self.conv.prepare(self.embedding.weight, edge_index, edge_weight, self.num_src)
+
+    def get_embedding(self, edge_index: Adj | Graph, edge_weight: OptTensor = None) -> Tensor:
+        """``Z = P X``. With signs or a bias, scores are the products of ``factors(Z)``."""
+        graph = self.prepare(edge_index, edge_weight)
+        return self.conv.smooth(self.embedding.weight, graph, self.layer_weights())
+
+    def layer_weights(self) -> Tensor:
+        """``alpha``, with a column for each dimension when some count negatively.
+
+        Those propagate through -Ã: smoothing would erase the contrast that they describe.
+        """
+        if self.signs is None:
+            return self.alpha
+        orders = torch.arange(len(self.alpha), device=self.alpha.device)
+        return self.alpha[:, None] * self.signs ** orders[:, None]
+
+    def factors(self, z: Tensor) -> tuple[Tensor, Tensor]:
+        """Two matrices with ``left[u] @ right[v] = z_u J z_v + b_u + b_v``."""
+        right = z if self.signs is None else z * self.signs
+        if self.bias is None:
+            return z, right
+        bias = self.bias[:, None]
+        ones = torch.ones_like(bias)
+        return torch.cat([z, bias, ones], 1), torch.cat([right, ones, bias], 1)
+
+    def forward(
+        self,
+        edge_index: Adj | Graph,
+        edge_label_index: OptTensor = None,
+        edge_weight: OptTensor = None,
+    ) -> Tensor:
+        """One logit for each column of ``edge_label_index``, by default for each edge."""
+        if edge_label_index is None:
+            edges = edge_index
+            edges = edges.adjacency.pattern.edge_index if isinstance(edges, Graph) else edges
+            edge_label_index = to_edge_index(edges)[0] if is_sparse(edges) else edges
+        left, right = self.factors(self.get_embedding(edge_index, edge_weight))
+        size = (len(left), len(right))
+        (src, dst), _ = checked_edges(edge_label_index, None, size, left.dtype, "edge_label")
+        return (left[src] * right[dst]).sum(dim=-1)
+
+    @torch.no_grad()
+    def recommend(
+        self,
+        edge_index: Adj | Graph,
+        edge_weight: OptTensor = None,
+        src_index: OptTensor = None,
+        dst_index: OptTensor = None,
+        k: int = 1,
+        sorted: bool = True,
+    ) -> Tensor:
+        """The ``k`` best of ``dst_index`` for each source. As in PyG, known links are included."""
+        left, right = self.factors(self.get_embedding(edge_index, edge_weight))
+        nodes = torch.arange(len(left), device=left.device)
+        src, dst = (nodes if index is None else nodes[index] for index in (src_index, dst_index))
+        right = right[dst]
+        return dst[top_k(lambda rows: left[rows] @ right.T, src, len(dst), k)[1]]
+
+    @torch.no_grad()
+    def step(
+        self,
+        edge_index: Adj | Graph,
+        neg_edge_index: OptTensor = None,
+        *,
+        pos_edge_index: OptTensor = None,
+        edge_weight: OptTensor = None,
+        neg_edge_weight: OptTensor = None,
+        optimizer: Optimizer | None = None,
+        observer: Observer | None = None,
+    ) -> Tensor:
+        """Trains for one step, and returns the summed loss, with its decay, from before it.
+
+        Args:
+            edge_index: Both directions of every link, or the result of ``prepare``.
+            neg_edge_index: One negative link a column. By default they are sampled.
+            pos_edge_index: One supervised link a column. By default, every link of the graph.
+            optimizer: Takes the gradient through ``.grad``. By default, the paper's plain step.
+            observer: Is shown the kernel and the four substeps.
+        """
+        graph = self.prepare(edge_index, edge_weight)
+        graph.check_undirected()
+        batch, negatives = self._supervision(
+            graph, edge_index, pos_edge_index, neg_edge_index, neg_edge_weight
+        )
+        seed = self._next_seed()
+        lr = float(optimizer.param_groups[0]["lr"]) if optimizer else self.conv.lr
+        losses = []
+
+        @torch.no_grad()
+        def closure() -> Tensor:
+            # LBFGS calls this several times, and must meet the same samples each time.
+            generator = Generator(graph.device).manual_seed(seed)
+            losses.append(self._set_gradients(graph, batch, negatives, generator, observer))
+            # On a GPU the test would stall the queue; the training loop checks now and then.
+            if graph.device.type == "cpu" and not losses[-1].isfinite():
+                raise DivergenceError(lr)
+            if isinstance(optimizer, torch.optim.SparseAdam):
+                for parameter in self.parameters():
+                    parameter.grad = parameter.grad.to_sparse(1)
+            return losses[-1]
+
+        if optimizer is None:
+            closure()
+            for parameter in self.parameters():
+                parameter.sub_(parameter.grad, alpha=lr)
+        elif any(p is self.embedding.weight for g in optimizer.param_groups for p in g["params"]):
+            optimizer.step(closure)  # type: ignore[arg-type]
+        else:
+            raise ValueError("the optimizer is another model's; build it on model.parameters()")
+        if observer:
+            observer.substep(4, self.embedding.weight)
+        return losses[0]
+
+    def _set_gradients(
+        self,
+        graph: Graph,
+        batch: Pairs | None,
+        negatives: Pairs | None,
+        generator: Generator,
+        observer: Observer | None,
+    ) -> Tensor:
+        """The loss, leaving ``.grad = decay - Pᵀ ½(K + Kᵀ) Z J``."""
+        self.zero_grad()
+        x, alpha, observe = self.embedding.weight, self.layer_weights(), observer or Observer()
+        z = self.conv.smooth(x, graph, alpha)
+        observe.substep(1, z)
+        kernel = Kernel(*self.factors(z), self.conv.multiply, self.total, observer)
+        loss = self.objective.send(kernel, self.conv, graph, batch, negatives, generator)
+        m, total = kernel.messages, kernel.total
+        del z, kernel
+        observe.substep(2, m[:, : x.size(1)])
+        g = self.conv.smooth(m[:, : x.size(1)], graph, alpha, transpose=True)
+        observe.substep(3, g)
+
+        x.grad, penalty = g.neg_(), loss.new_zeros(())
+        if self.conv.weight_decay:
+            rates = self.conv.weight_decay * self._decay_scale(graph)
+            x.grad.addcmul_(x, rates[:, None])
+            penalty += torch.linalg.vector_norm(x, dim=1).square() @ rates / 2
+        if self.bias is not None:
+            self.bias.grad = self.bias_decay * self.bias - m[:, x.size(1)]
+            penalty += self.bias_decay * self.bias.square().sum() / 2
+        return loss + total(penalty)
+
+    def _decay_scale(self, graph: Graph) -> Tensor:
+        if self.decay == "uniform":
+            return torch.ones_like(graph.degree)
+        # A node without links is only ever pushed. With no decay it would drift for ever.
+        return graph.degree.where(graph.degree > 0, 1)
+
+    def _supervision(
+        self, graph: Graph, edges: Adj | Graph, pos: OptTensor, neg: OptTensor, weight: OptTensor
+    ) -> tuple[Pairs | None, Pairs | None]:
+        if neg is None and weight is not None:
+            raise ValueError("neg_edge_weight was given without neg_edge_index")
+        negatives = None if neg is None else as_pairs(neg, weight, graph, "neg_edge")
+        aligned = negatives is not None and self.objective.loss == "bpr"
+        if aligned and pos is None and isinstance(edges, Tensor) and not is_sparse(edges):
+            pos = edges[:, edges[0] < edges[1]]  # In the caller's order, as their negatives are.
+        batch = None if pos is None else as_batch(as_pairs(pos, None, graph, "pos_edge"), graph)
+        if negatives and aligned:
+            check_aligned(batch or graph.links, negatives)
+        return batch, negatives
+
+    def _next_seed(self) -> int:
+        """A seed for each step, so that a resumed run needs no generator's state."""
+        self.steps_taken += 1
+        if self.seed is None:
+            return int(torch.randint(2**62, ()))
+        return hash((self.seed, self.steps_taken))
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], *args: Any, **kwargs: Any) -> Self:
+        # .double() would keep float32's rounding of 1/3, and miss the exact step by 1e-8.
+        exact = self.conv.method.alpha
+        default = not self.alpha.is_meta and self.alpha.equal(self.alpha.new_tensor(exact))
+        super()._apply(fn, *args, **kwargs)
+        if default:
+            self.alpha.copy_(self.alpha.new_tensor(exact))
+        return self

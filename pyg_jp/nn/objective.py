@@ -1,0 +1,110 @@
+"""Which loss a model minimises, and against which negatives."""
+
+from dataclasses import dataclass, field, replace
+
+import torch
+from torch import Generator, Tensor
+
+from pyg_jp.checks import check_choice, check_count
+from pyg_jp.nn import losses, sampling, weights
+from pyg_jp.nn.conv import PropagationConv
+from pyg_jp.nn.graph import Graph, check_crossing
+from pyg_jp.nn.kernel import Kernel
+from pyg_jp.nn.sparse import Pairs
+
+LOSSES = ("logistic", "bpr", "softmax")
+NEGATIVES = ("uniform", "popularity", "fixed", "all")
+
+
+@dataclass
+class Objective:
+    loss: str
+    negatives: str
+    group_size: int
+    #: The seed of fixed negatives: the same links always get the same ones.
+    fixed_seed: int | None = None
+    _fixed: tuple[Pairs, Pairs] | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        check_choice("loss", self.loss, LOSSES)
+        check_choice("negatives", self.negatives, NEGATIVES)
+        check_count("group_size", self.group_size, least=4)
+        if self.loss != "logistic":
+            allowed = NEGATIVES[:3] if self.loss == "bpr" else NEGATIVES[:1]
+            check_choice(f"with loss={self.loss!r}, negatives", self.negatives, allowed)
+
+    def send(
+        self,
+        kernel: Kernel,
+        conv: PropagationConv,
+        graph: Graph,
+        batch: Pairs | None,
+        negatives: Pairs | None,
+        generator: Generator,
+    ) -> Tensor:
+        """Sends K+ and K- to the kernel, and returns the loss."""
+        if self.loss == "softmax":
+            if negatives is not None:
+                raise ValueError("the softmax loss draws its own negatives; omit neg_edge_index")
+            supervised = graph if batch is None else _graph_of(batch, graph)
+            loss = losses.softmax(kernel, supervised, self.group_size, generator)
+        elif self.loss == "bpr":
+            links = batch or graph.links
+            loss = losses.bpr(kernel, links, negatives or self._draw(graph, links, generator))
+        else:
+            positives = weights.positive(conv.method, graph, batch, generator)
+            loss = losses.attract(kernel, positives)
+            if negatives is None and self.negatives == "all":
+                loss += losses.repel_all(kernel, graph, positives.weight.sum(), conv.neg_weight)
+            else:
+                negatives = negatives or self._draw(graph, batch or graph.links, generator)
+                negatives = weights.negative(conv.method, negatives)
+                loss += losses.repel(kernel, negatives, conv.neg_weight)
+        if graph.dislikes is not None:
+            loss += losses.repel(kernel, graph.dislikes)
+        return loss
+
+    def forget(self) -> None:
+        self.fixed_seed = self._fixed = None
+
+    def _draw(self, graph: Graph, links: Pairs, generator: Generator) -> Pairs:
+        if self.negatives != "fixed":
+            return sampling.negatives(graph, links, generator, self.negatives == "popularity")
+        if self.fixed_seed is None:
+            self.fixed_seed = generator.initial_seed()
+        if self._fixed is None or self._fixed[0] is not links:
+            generator = Generator(graph.device).manual_seed(self.fixed_seed)
+            self._fixed = links, sampling.negatives(graph, links, generator)
+        return self._fixed[1]
+
+
+def as_batch(pairs: Pairs, graph: Graph) -> Pairs:
+    """Supervised links, source first, with their weights in the graph, or 1 if not in it."""
+    src, dst = pairs.src, pairs.dst
+    if graph.num_src is not None:
+        check_crossing(src, dst, graph.num_src, "pos_edge")
+        src, dst = src.minimum(dst), src.maximum(dst)
+    links = graph.links
+    keys = graph.derived("link keys", lambda: links.src.long() * links.size + links.dst)
+    found = sampling.find(keys, src.minimum(dst) * links.size + src.maximum(dst))
+    weight = torch.cat([links.weight, links.weight.new_ones(1)])[found]
+    return replace(pairs, src=src, dst=dst, weight=weight)
+
+
+def check_aligned(links: Pairs, negatives: Pairs) -> None:
+    if (
+        len(links.src) != len(negatives.src)
+        or not ((links.src == negatives.src) | (links.dst == negatives.src)).all()
+    ):
+        raise ValueError(
+            "BPR pairs column k of pos_edge_index, (u, i), with column k of neg_edge_index, "
+            "(u, j); pass both, with the same number of columns and the same sources"
+        )
+
+
+def _graph_of(batch: Pairs, graph: Graph) -> Graph:
+    both = torch.cat([batch.src, batch.dst, batch.dst, batch.src]).view(2, -1)
+    weight = batch.weight.repeat(2)
+    supervised = Graph(both, graph.num_nodes, weight, num_src=graph.num_src, dtype=graph.dtype)
+    supervised.twin = graph.twin
+    return supervised

@@ -1,0 +1,139 @@
+"""Square sparse matrices, and the two primitives that every step is made of."""
+
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch_geometric import EdgeIndex
+
+from pyg_jp.nn.method import Norm
+
+
+class Pattern:
+    """The positions of a matrix's entries, in the order of their rows. Repeats add up."""
+
+    def __init__(self, row: Tensor, col: Tensor, size: int) -> None:
+        # int32 halves the memory of a large graph, and sorts faster.
+        dtype = torch.int32 if max(size, len(row)) < 2**31 else torch.int64
+        index = torch.stack([col.to(dtype), row.to(dtype)])
+        self.col, self.row = index
+        self.size = size
+        # Messages flow from columns to rows. PyG fuses only an index sorted by its targets.
+        self.edge_index = EdgeIndex(index, sparse_size=(size, size), sort_order="col")
+        self.ptr = self.edge_index.get_indptr()
+
+    @staticmethod
+    def sorting(row: Tensor, col: Tensor, size: int) -> tuple["Pattern", Tensor]:
+        """The pattern of entries in any order, and the order that sorts them."""
+        row, order = row.int().sort(stable=True)
+        return Pattern(row, col[order], size), order
+
+    def keys(self) -> Tensor:
+        """Each entry's position in the flattened matrix."""
+        return self.row.long().mul_(self.size).add_(self.col)
+
+
+class Matrix(NamedTuple):
+    pattern: Pattern
+    value: Tensor
+
+    @staticmethod
+    def coalescing(row: Tensor, col: Tensor, value: Tensor, size: int) -> "Matrix":
+        """The matrix of entries in any order, sorted by row and column, with repeats summed."""
+        keys, order = (row.long() * size).add_(col).sort()
+        value = value[order]
+        del order
+        if (keys[1:] == keys[:-1]).any():
+            keys, slot = keys.unique_consecutive(return_inverse=True)
+            value = value.new_zeros(len(keys)).index_add(0, slot, value)
+        return Matrix(Pattern((keys // size).int(), (keys % size).int(), size), value)
+
+    def row_sums(self) -> Tensor:
+        # In float64, or a hub's sum would stop growing at 2²⁴ times its links' weight.
+        sums = self.value.new_zeros(self.pattern.size, dtype=torch.float64)
+        return sums.index_add(0, self.pattern.row, self.value.double()).to(self.value.dtype)
+
+    def to_dense(self) -> Tensor:
+        size = self.pattern.size
+        flat = self.value.new_zeros(size * size).index_add(0, self.pattern.keys(), self.value)
+        return flat.view(size, size)
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    """Weighted, unordered pairs of nodes: the matrix ``C + Cᵀ``, with one entry of C a pair."""
+
+    src: Tensor
+    dst: Tensor
+    weight: Tensor
+    size: int
+
+    @cached_property
+    def by_src(self) -> tuple[Pattern, Tensor]:
+        return Pattern.sorting(self.src, self.dst, self.size)
+
+    @cached_property
+    def by_dst(self) -> tuple[Pattern, Tensor]:
+        return Pattern.sorting(self.dst, self.src, self.size)
+
+    def halves(self, value: Tensor) -> list[Matrix]:
+        """C and Cᵀ, holding ``value`` in place of the weights."""
+        return [Matrix(pattern, value[order]) for pattern, order in (self.by_src, self.by_dst)]
+
+    def scores(self, left: Tensor, right: Tensor) -> Tensor:
+        """``left[src] · right[dst]``, without a row for each pair in memory."""
+        if len(self.src) > self.size**2:  # sampled_addmm refuses more entries than cells.
+            return (left @ right.T)[self.src, self.dst]
+        return _PairScores.apply(left, right, self)
+
+
+def normalizer(degree: Tensor, row: Tensor, col: Tensor, norm: Norm) -> Tensor:
+    """The factor that normalises each entry. A node without weight keeps its zero row."""
+    power = {"symmetric": -0.5, "row": -1.0, "none": 0.0}[norm]
+    linked = degree > 0
+    # Masking before the power too keeps its gradient finite.
+    scale = degree.where(linked, 1).pow(power) * linked
+    return scale[row] * scale[col] if norm == "symmetric" else scale[row]
+
+
+def product(ptr: Tensor, col: Tensor, value: Tensor, x: Tensor) -> Tensor:
+    """A CSR matrix times ``x``.
+
+    On a CPU ``embedding_bag`` is twice as fast as a sparse tensor's ``@``, and its gradient in
+    ``value`` takes memory for the entries only.
+    """
+    if not torch.is_grad_enabled():
+        x = x.detach()  # Or it takes the slower path that prepares for a backward pass.
+    return F.embedding_bag(
+        col, x.contiguous(), ptr, mode="sum", per_sample_weights=value, include_last_offset=True
+    )
+
+
+class _PairScores(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, left: Tensor, right: Tensor, pairs: Pairs) -> Tensor:
+        ctx.save_for_backward(left, right)
+        ctx.pairs = pairs
+        pattern, order = pairs.by_src
+        zeros = left.new_zeros(len(order))
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")
+            mask = torch.sparse_csr_tensor(
+                pattern.ptr, pattern.col, zeros, (pairs.size, pairs.size), check_invariants=False
+            )
+        scores = torch.sparse.sampled_addmm(mask, left, right.T, beta=0).values()
+        return zeros.index_copy(0, order, scores)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
+        left, right = ctx.saved_tensors
+        (rows, by_row), (cols, by_col) = ctx.pairs.halves(grad)
+        return (
+            product(rows.ptr, rows.col, by_row, right),
+            product(cols.ptr, cols.col, by_col, left),
+            None,
+        )

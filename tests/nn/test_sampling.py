@@ -1,0 +1,120 @@
+import oracle
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from oracle import CUSTOM, Case
+from torch.testing import assert_close
+
+from pyg_jp import Graph, JustPropagate, Method, PropagationConv
+from pyg_jp.nn import sampling, weights
+from pyg_jp.nn.sparse import Pairs
+from pyg_jp.nn.topk import top_k
+
+
+def rng(seed=0):
+    return torch.Generator().manual_seed(seed)
+
+
+def bipartite(links, size):
+    return Graph.from_links(torch.tensor(links), size, "bipartite")
+
+
+@pytest.mark.parametrize("by_popularity", [False, True])
+def test_negatives_are_items_that_the_user_lacks(by_popularity):
+    graph = bipartite([[0, 1, 2, 3, 4, 5], [0, 0, 0, 1, 1, 1]], (6, 2))
+    drawn = sampling.negatives(graph, graph.links, rng(), by_popularity)
+    assert (drawn.dst - 6).tolist() == [1, 1, 1, 0, 0, 0]
+
+
+def test_a_node_linked_to_everything_gets_no_negatives():
+    graph = bipartite([[0, 0, 1], [0, 1, 0]], (2, 2))
+    assert sampling.negatives(graph, graph.links, rng()).weight.tolist() == [0, 0, 1]
+    model = JustPropagate(4, 2, 1, num_src=2, seed=0, init_std=0.5)
+    assert model.step(graph) > model.step(graph)
+
+
+@given(seed=st.integers(0, 999), by_popularity=st.booleans())
+def test_negatives_are_never_links_or_loops(seed, by_popularity):
+    c = Case(seed=seed)
+    graph = Graph(c.edge_index, c.size)
+    drawn = sampling.negatives(graph, graph.links, rng(seed), by_popularity)
+    assert not c.a[drawn.src, drawn.dst].any()
+    assert (drawn.src != drawn.dst).all()
+
+
+@pytest.mark.parametrize(
+    ("by_popularity", "expected"),
+    # Item 0 has a fifth of the links. Draws that fall on it are drawn again, uniformly.
+    [(False, [0, 1 / 3, 1 / 3, 1 / 3]), (True, [0, 0.6 + 0.2 / 3, 0.2 + 0.2 / 3, 0.2 / 3])],
+)
+def test_distribution_of_negatives(by_popularity, expected):
+    graph, count = bipartite([[0, 1, 2, 3, 1], [0, 1, 1, 1, 2]], (4, 4)), 20_000
+    links = Pairs(torch.zeros(count).long(), torch.full((count,), 4), torch.ones(count), 8)
+    drawn = sampling.negatives(graph, links, rng(), by_popularity)
+    assert (drawn.dst.bincount()[4:] / count).tolist() == pytest.approx(expected, abs=0.01)
+
+
+@pytest.mark.parametrize("method", ["deepwalk", CUSTOM, Method(c3=1, a2=2, b2=3)])
+def test_walks_average_to_the_exact_weights(method, monkeypatch):
+    monkeypatch.setattr(weights, "EXACT_NODES", 0)
+    c, copies = Case(weighted=True), 1500
+    edges = torch.cat([c.edge_index + copy * c.size for copy in range(copies)], 1)
+    graph = Graph(edges, copies * c.size, c.weight.repeat(copies), dtype=torch.float64)
+    pairs = weights.positive(Method.resolve(method, window=3), graph, generator=rng())
+    half = oracle.dense(torch.stack([pairs.src, pairs.dst]) % c.size, pairs.weight, c.size) / copies
+    exact = oracle.matrices(method, c.a, c.b)[1]
+    assert_close(half + half.T, (exact + exact.T) / 2, atol=0.008, rtol=0)
+
+
+def test_walks_give_the_exact_gradient_in_the_weights_on_average(monkeypatch):
+    c, copies, layer = Case(weighted=True), 1500, PropagationConv("deepwalk", window=3)
+    weight = c.weight.requires_grad_()
+    (exact,) = torch.autograd.grad((layer(c.x, c.edge_index, None, weight) * c.x).sum(), weight)
+    torch.manual_seed(0)
+    edges = torch.cat([c.edge_index + copy * c.size for copy in range(copies)], 1)
+    x = c.x.repeat(copies, 1)
+    (sampled,) = torch.autograd.grad(
+        (layer(x, edges, None, weight.repeat(copies)) * x).sum(), weight
+    )
+    assert (sampled / copies - exact).norm() < 0.05 * exact.norm()
+
+
+@pytest.mark.parametrize("kind", ["bipartite", "undirected", "directed"])
+def test_groups_average_close_to_the_exact_softmax(kind):
+    links = (torch.rand(120, 120, generator=rng()) < 0.1).triu(1).nonzero().T
+    graph = Graph.from_links(links, (120, 120), kind)
+
+    def mean_step(size, repeats):
+        model = JustPropagate(
+            graph.num_nodes, 4, 1, loss="softmax", group_size=size, init_std=0.5, lr=0, seed=0
+        )
+        runs = [(model.step(graph), model.embedding.weight.grad) for _ in range(repeats)]
+        return [torch.stack(values).mean(0) for values in zip(*runs, strict=True)]
+
+    (loss, exact), (sampled_loss, sampled) = mean_step(120, 1), mean_step(40, 100)
+    assert 0 < (sampled - exact).norm() < 0.05 * exact.norm()
+    assert sampled_loss == pytest.approx(loss, rel=0.01)
+
+
+def test_groups_find_each_node_among_its_candidates():
+    graph = Graph(Case(size=30).edge_index, 30)
+    seen = []
+    for rows, cols, own in sampling.groups(graph, torch.arange(30), 8, rng()):
+        assert (rows[:, None] == cols).equal(own[:, None] == torch.arange(len(cols)))
+        seen += cols.tolist()
+    assert sorted(seen) == list(range(30))
+
+
+@given(height=st.integers(0, 40), width=st.integers(1, 3000), k=st.integers(1, 25))
+def test_top_k_equals_sorting_the_masked_matrix(height, width, k):
+    scores = torch.randperm(height * width, generator=rng()).view(height, width).float()
+    hidden = torch.rand(height, width, generator=rng()) < 0.3
+    expected, place = scores.masked_fill(hidden, -torch.inf).sort(descending=True)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("pyg_jp.nn.topk.CHUNK", 1)
+        values, columns = top_k(
+            scores.__getitem__, torch.arange(height), width, k, hidden.nonzero().T
+        )
+    assert values.equal(expected[:, :k])
+    assert columns.equal(place.masked_fill(expected.isinf(), -1)[:, :k])
