@@ -22,7 +22,7 @@ MAX_EXPANSION, SMALL = 200, 128 << 20
 SAMPLE = 100
 
 _MARKS = ("#", "%")
-_COMMENT = re.compile(r"\s*[#%]+( |$)")
+_COMMENT = re.compile(r" *[#%]+( |$)")
 _SPACED_ROW = re.compile(r"[^\s,;|]+\s+[^\s,;|]+(\s+[-+]?\d[\d.,]*)*")
 
 
@@ -61,7 +61,7 @@ def load(file: io.BufferedReader, encoding: str) -> bytes:
 
 def marked(text: str) -> bool:
     """Whether `text` begins as a comment does, and as some ids do."""
-    return text.lstrip().startswith(_MARKS)
+    return text.lstrip(" ").startswith(_MARKS)
 
 
 def commented(text: str) -> bool:
@@ -79,14 +79,13 @@ def split(
 
     def lines() -> Iterator[str]:
         for number, line in enumerate(islice(_lines(content), skip, None), skip + 1):
+            if sep == " ":
+                line = line.replace("\t", " ")
             # Comments go before parsing, since their quotes need not match.
             if number == done + 1 and comments is not False and marked(line):  # noqa: SIM102
                 if comments or ((above or sep == " ") and commented(line)):
                     line = ""
-            if sep == " ":
-                yield line.replace("\t", " ")
-            else:
-                yield padding.sub('"', line) if quotes and '" ' in line else line
+            yield padding.sub('"', line) if quotes and sep != " " and '" ' in line else line
 
     quote = '"' if quotes else None
     reader = csv.reader(lines(), delimiter=sep, quotechar=quote, skipinitialspace=True, strict=True)

@@ -34,6 +34,8 @@ def from_text(
             "The first row of a Matrix Market file holds its size, and is no link. Pass skip=N, "
             "where N is the line of that row."
         )
+    if sep is None and re.match(rb'\s*(\[\s*[\[{]|\{\s*")', content):
+        raise ValueError("The file looks like JSON. Convert it to CSV, or else pass sep=','.")
     if hint := re.match(rb"sep=([\t -~])\n", content):  # Excel's way to name the separator.
         sep, skip = sep or hint[1].decode(), max(skip, 1)
     sep = (
@@ -80,9 +82,13 @@ def _read_fast(
 ) -> list[pa.ChunkedArray] | None:
     """The columns from the link `first` on, or None if the text needs the plain reader."""
     body = content[sum(map(len, islice(io.BytesIO(content), first.line - 1))) :]
+    quoted = quotes and b'"' in body
     if layout.sep == " ":
         body = body.replace(b"\t", b" ")
-    quoted = quotes and b'"' in body
+        while not quoted and b"  " in body:
+            body = body.replace(b"  ", b" ")
+        if not quoted:
+            body = body.replace(b"\n ", b"\n").replace(b" \n", b"\n").strip(b" ")
     if quoted and not _well_quoted(body, layout.sep):
         return None
 
@@ -91,7 +97,8 @@ def _read_fast(
         comment &= row.actual_columns < layout.width
         return "skip" if comment or not row.text.strip(layout.sep + " \t") else "error"
 
-    names = [str(position) for position in range(len(first.cells))]
+    width = layout.width if layout.sep == " " else len(first.cells)
+    names = [str(position) for position in range(width)]
     try:
         table = pv.read_csv(
             pa.BufferReader(body),

@@ -1,0 +1,118 @@
+import json
+import uuid
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from torch_geometric.data import Data
+
+from pyg_jp import read_edges
+
+PLAYS = "User,Artist,plays,day\nu1,a,1,30\nu2,a,-2,20\nu1,b,4,50\nu1,a,2,10\n"
+
+
+def test_bipartite_graph_with_repeats_merged(read):
+    data = read(PLAYS, "user", "ARTIST", weight="plays", time="day")
+    assert data.edge_types == [("user", "to", "artist"), ("artist", "rev_to", "user")]
+    assert (data["user"].ids, data["user"].num_nodes) == (["u1", "u2"], 2)
+    assert data["artist"].ids == ["a", "b"]
+    assert data["to"].edge_index.tolist() == [[0, 0, 1], [0, 1, 0]]
+    assert data["rev_to"].edge_index.tolist() == [[0, 1, 0], [0, 0, 1]]
+    for store in data.edge_stores:
+        assert (store.edge_weight.tolist(), store.edge_weight.dtype) == ([3, 4, -2], torch.float32)
+        assert (store.time.tolist(), store.time.dtype) == ([10, 50, 20], torch.int64)
+
+
+def test_weight_and_time_only_if_asked(read):
+    assert list(read(PLAYS)["to"]) == ["edge_index"]
+
+
+def test_node_types_without_a_header(read):
+    assert read("1 2\n3 4\n").node_types == ["src", "dst"]
+    assert read_edges(pd.DataFrame([[1, 2]])).node_types == ["src", "dst"]
+
+
+def test_undirected_and_directed(read, links):
+    text = "1 2 1\n2 1 2\n3 3 5\n"
+    assert isinstance(read(text, bipartite=False), Data)
+    assert links(text, weight=2, bipartite=False) == [("1", "2", 3), ("2", "1", 3), ("3", "3", 5)]
+    assert read(text, directed=True).ids == ["1", "2", "3"]
+    assert links(text, weight=2, directed=True) == [("1", "2", 1), ("2", "1", 2), ("3", "3", 5)]
+
+
+def test_zero_and_cancelled_weights_are_reported(read):
+    with pytest.warns(UserWarning, match="Line 3: .* 0"):
+        data = read("user,item,w\nu1,a,1\nu2,a,0\nu3,a,2\nu3,a,-2\n", weight="w")
+    assert data["user"].ids == ["u1", "u2", "u3"]
+    assert data["to"].edge_index.tolist() == [[0], [0]]
+
+
+@pytest.mark.parametrize(
+    ("column", "ids"),
+    [
+        ([7, 2**62 + 1], [7, 2**62 + 1]),
+        (np.array([7, 2**63 + 1], np.uint64), [7, 2**63 + 1]),
+        (pd.array([7, 8], "Int32"), [7, 8]),
+        ([7.0, 8.0], [7, 8]),
+        (["007", "NA"], ["007", "NA"]),
+        (pd.Categorical(["b", "a"], ["a", "b", "unused"]), ["b", "a"]),
+        (pd.Series([np.int64(7), "7"], dtype=object), [7, "7"]),
+        ([uuid.UUID(int=1), uuid.UUID(int=2)], [str(uuid.UUID(int=i)) for i in (1, 2)]),
+    ],
+)
+@pytest.mark.parametrize("bipartite", [True, False])
+def test_frame_ids_keep_their_type(column, ids, bipartite):
+    data = read_edges(pd.DataFrame({"a": column, "b": column}), bipartite=bipartite)
+    assert json.dumps(data.node_stores[0].ids) == json.dumps(ids)
+
+
+@pytest.mark.parametrize(
+    ("column", "message"),
+    [
+        (["a", None], "Row 1 .* missing id"),
+        (["a", ""], "Row 1 .* missing id"),
+        ([1.0, 1.5], "Row 1 .* 1.5 is no id"),
+        ([1.0, 2.0**60], "Row 1 .* is no id"),
+        ([True, False], "Row 0 .* is no id"),
+        ([[1], [2]], "holds lists"),
+        (["1", "2"], "strings and the other integers"),
+    ],
+)
+def test_bad_frame_ids(column, message):
+    with pytest.raises(ValueError, match=message):
+        read_edges(pd.DataFrame({"a": column, "b": [1, 2]}), bipartite=False)
+
+
+def test_parquet(links, refusal):
+    when = pd.to_datetime(["1970-01-01 01:00:05+01:00", "1970-01-02 01:00:00+01:00"])
+    frame = pd.DataFrame({"User": [7, 8], "item": ["007", "7"], "w": [0.5, 2], "t": when})
+    content = frame.set_index("User").to_parquet(index=True)
+    expected = [(7, "007", 0.5, 5), (8, "7", 2, 86400)]
+    assert links(content, "user", "item", weight="w", time="t") == expected
+    assert "damaged" in refusal(content[:-20])
+
+
+def test_a_url_is_only_a_missing_path(tmp_path):
+    (tmp_path / "links.csv").write_text("1,2\n")
+    with pytest.raises(FileNotFoundError):
+        read_edges((tmp_path / "links.csv").as_uri())
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"src": "usr"}, "src='usr' matches none of the 4 columns ['User', 'Artist'"),
+        ({"weight": 4}, "weight=4 matches none"),
+        ({"src": "artist"}, "same column"),
+        ({"weight": True}, "weight=True"),
+        ({"header": 0}, "header=True or header=False"),
+        ({"header": False, "src": "user"}, "by position"),
+        ({"sep": "::"}, "one ASCII character"),
+        ({"decimal": ";"}, "decimal=','"),
+        ({"encoding": "zip"}, "encoding='zip'"),
+        ({"skip": -1}, "skip=-1"),
+    ],
+)
+def test_bad_options(refusal, options, message):
+    assert message in refusal(PLAYS, **options)

@@ -1,0 +1,116 @@
+import datetime
+from decimal import Decimal
+
+import pandas as pd
+import pytest
+
+from pyg_jp import read_edges
+
+JAN_31, FEB_1, JAN_2 = 1706659200, 1706745600, 1704153600
+
+
+def table(*values, sep=";"):
+    rows = [("user", "item", "x"), *((f"u{i}", "a", x) for i, x in enumerate(values))]
+    return "".join(sep.join(row) + "\n" for row in rows)
+
+
+def last(links):
+    return [link[-1] for link in links]
+
+
+@pytest.mark.parametrize(
+    ("cells", "weights"),
+    [
+        (["3.2466e+05", "+2", "-.5"], [324660, 2, -0.5]),
+        (["1,5", "1,250"], [1.5, 1.25]),
+        (["1.234,5", "1.000"], [1234.5, 1000]),
+        (["1,234.5", "1,000"], [1234.5, 1000]),
+        (["1\xa0234,5", "\u22122"], [1234.5, -2]),
+        (["0,125"], [0.125]),
+    ],
+)
+def test_number_spellings(links, cells, weights):
+    assert last(links(table(*cells), weight="x")) == weights
+
+
+@pytest.mark.parametrize(("cell", "point", "comma"), [("1,250", 1250, 1.25), ("1.250", 1.25, 1250)])
+def test_ambiguous_number(links, refusal, cell, point, comma):
+    text = table("2", cell)
+    assert f"Line 3: the weight value {cell!r} is ambiguous" in refusal(text, weight="x")
+    assert last(links(text, weight="x", decimal=".")) == [2, point]
+    assert last(links(text, weight="x", decimal=",")) == [2, comma]
+
+
+def test_a_point_is_decimal_between_commas(links):
+    assert last(links(table("1.250", sep=","), weight="x")) == [1.25]
+
+
+@pytest.mark.parametrize("sep", ";\t")
+@pytest.mark.parametrize("cell", ["", "NaN", "inf", "n/a", "1,2,3", "0x10", "1e39", "1e-60"])
+def test_bad_weight(refusal, cell, sep):
+    message = refusal(table("1", cell, sep=sep), weight="x")
+    assert message.startswith(f"Line 3: the weight value {cell!r}")
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["2024-02-01", "2024-01-31"],
+        ["2024-02-01T01:00:00+01:00", "2024-01-31T00:00:00Z"],
+        ["2024-02-01T01:00+01:00", "2024-01-31"],
+        ["2024-02-01 00:00:00 UTC", "2024-01-31 00:00:00 UTC"],
+        ["2024/02/01", "2024/01/31"],
+        ["01/02/2024", "31/01/2024"],
+        ["2/1/2024", "1/31/2024"],
+        ["2/1/24 12:00 AM", "1/31/24 12:00 AM"],
+        ["01.02.2024 00:00", "31.01.2024 00:00"],
+        ["1 Feb 2024", "31 Jan 2024"],
+        ["February 1, 2024", "January 31, 2024"],
+        [str(FEB_1), str(JAN_31)],
+        [f"{FEB_1}.0", "1.7066592e9"],
+    ],
+    ids=str,
+)
+def test_time_spellings(links, cells):
+    assert last(links(table(*cells), time="x")) == [FEB_1, JAN_31]
+
+
+def test_times_keep_their_precision(links):
+    assert last(links(table(str(2**60 + 1)), time="x")) == [2**60 + 1]
+    assert last(links(table(f"{FEB_1}.25"), time="x")) == [FEB_1 + 0.25]
+    assert last(links(table("2024-02-01 00:00:00.25"), time="x")) == [FEB_1 + 0.25]
+
+
+def test_ambiguous_date(links, refusal):
+    text = table("01/02/2024")
+    assert "dayfirst=True" in refusal(text, time="x")
+    assert last(links(text, time="x", dayfirst=True)) == [FEB_1]
+    assert last(links(text, time="x", dayfirst=False)) == [JAN_2]
+    assert last(links(table("2024-01-02"), time="x", dayfirst=True)) == [JAN_2]
+    assert last(links(table("20240201"), time="x", time_format="%Y%m%d")) == [FEB_1]
+    assert "time_format='%Q'" in refusal(text, time="x", time_format="%Q")
+
+
+@pytest.mark.parametrize("first", ["2024-01-31", "31/01/2024", "5"])
+@pytest.mark.parametrize("cell", ["", "now", "2024-02-30", "01/31/2024"])
+def test_bad_time(refusal, first, cell):
+    message = refusal(table(first, first, cell), time="x")
+    assert message.startswith(f"Line 4: the time value {cell!r}")
+
+
+def test_typed_columns():
+    frame = pd.DataFrame(
+        {"a": [1], "b": [2], "w": [Decimal("1.250")], "t": [datetime.date(2024, 2, 1)]}
+    )
+    store = read_edges(frame, weight="w", time="t")["to"]
+    assert (store.edge_weight.tolist(), store.time.tolist()) == ([1.25], [FEB_1])
+
+
+@pytest.mark.parametrize("role", ["weight", "time"])
+@pytest.mark.parametrize(
+    "column",
+    [[1.0, None], pd.array([1, None], "Int64"), ["1", None]],
+)
+def test_missing_typed_value(role, column):
+    with pytest.raises(ValueError, match=f"Row 1 .* {role} value"):
+        read_edges(pd.DataFrame({"a": [1, 2], "b": [1, 2], "x": column}), **{role: "x"})
