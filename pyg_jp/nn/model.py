@@ -104,7 +104,7 @@ class JustPropagate(LightGCN):
             torch.nn.init.normal_(weight, std=self.init_std, generator=generator)
         if getattr(self, "bias", None) is not None:
             torch.nn.init.zeros_(self.bias)
-        self.objective.forget()
+        self.objective.reset(None if self.seed is None else hash((self.seed, 0)))
         self.steps_taken = 0
 
     def prepare(self, edge_index: Adj | Graph, edge_weight: OptTensor = None) -> Graph:

@@ -64,8 +64,8 @@ class Objective:
             loss += losses.repel(kernel, graph.dislikes)
         return loss
 
-    def forget(self) -> None:
-        self.fixed_seed = self._fixed = None
+    def reset(self, fixed_seed: int | None) -> None:
+        self.fixed_seed, self._fixed = fixed_seed, None
 
     def _draw(self, graph: Graph, links: Pairs, generator: Generator) -> Pairs:
         if self.negatives != "fixed":

@@ -1,0 +1,1 @@
+"""Metrics for anything that scores pairs, be it a model or a baseline."""

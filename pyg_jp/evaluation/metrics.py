@@ -1,0 +1,83 @@
+"""Feeds rankings to PyG's metrics, and pair scores to scikit-learn's."""
+
+import torch
+from sklearn.metrics import average_precision_score, roc_auc_score
+from torch import Tensor
+from torch_geometric import metrics
+
+from pyg_jp.data.links import Links
+from pyg_jp.data.splits import HeldOut
+from pyg_jp.evaluation.scorers import Neighbours, Scorer, rank
+
+RANKING = {
+    "recall": metrics.LinkPredRecall,
+    "ndcg": metrics.LinkPredNDCG,
+    "precision": metrics.LinkPredPrecision,
+    "map": metrics.LinkPredMAP,
+    "hit_ratio": metrics.LinkPredHitRatio,
+    "mrr": metrics.LinkPredMRR,
+}
+
+
+def report(scorer: Scorer, held: HeldOut, trained: Links, k: int) -> dict[str, float]:
+    """Every metric that the split allows."""
+    truth, result = likes(held.links), {}
+    if truth.num_links:
+        found = Neighbours(truth)
+        sources = found.ptr.diff().nonzero().squeeze(1)
+        _, predicted = rank(scorer, sources, Neighbours(held.known), k)
+        result |= ranking_metrics(predicted, found.of(sources), found.width, k, list(RANKING))
+    if truth.num_links and held.negatives is not None:
+        result |= pair_metrics(scorer.pairs(*truth.index), scorer.pairs(*held.negatives), k)
+    if 0 < truth.num_links < held.links.num_links:
+        assert held.links.weight is not None
+        scores, liked = scorer.pairs(*held.links.index).cpu(), held.links.weight > 0
+        result["sign_auc"] = pair_metrics(scores[liked], scores[~liked], k)["auc"]
+    return result | {"cold_links": count_cold(held.links, trained)}
+
+
+def ranking_metrics(
+    predicted: Tensor, truth: Tensor, width: int, k: int, names: list[str]
+) -> dict[str, float]:
+    """Means over the rows of ``predicted``. ``truth`` holds (row, destination) columns."""
+    # PyG would take -1 for the last item of the row above. `width` is no one's item.
+    padded = torch.full((len(predicted), min(k, width)), width)
+    padded[:, : predicted.size(1)] = predicted.where(predicted >= 0, width)
+    collection = metrics.LinkPredMetricCollection(
+        {name: RANKING[name](padded.size(1)) for name in names}
+    )
+    collection.update(padded, truth)
+    values = {name: float(value) for name, value in collection.compute().items()}
+    if "precision" in values:  # Places beyond the last destination are misses.
+        values["precision"] *= padded.size(1) / k
+    return {f"{name}@{k}": values[name] for name in names}
+
+
+def pair_metrics(positive: Tensor, negative: Tensor, k: int) -> dict[str, float]:
+    """AUC and AP, with Hits@K and MRR as OGB defines them, each link against all negatives."""
+    positive, negative = positive.cpu(), negative.cpu().sort().values
+    scores = torch.cat([positive, negative]).numpy()
+    labels = (torch.arange(len(scores)) < len(positive)).numpy()
+    above = len(negative) - torch.searchsorted(negative, positive, right=True)
+    not_below = len(negative) - torch.searchsorted(negative, positive)
+    result = {
+        "auc": float(roc_auc_score(labels, scores)),
+        "ap": float(average_precision_score(labels, scores)),
+        "mrr": float((1 / (1 + (above + not_below) / 2)).mean()),
+    }
+    if len(negative) >= k:  # With fewer, every link would be a hit.
+        result[f"hits@{k}"] = float((not_below < k).double().mean())
+    return result
+
+
+def likes(links: Links) -> Links:
+    return links if links.weight is None else links.select(links.weight > 0)
+
+
+def count_cold(held: Links, trained: Links) -> int:
+    """The held-out links with an end that had no training link."""
+    seen_src = trained.index[0].bincount(minlength=trained.src.size) > 0
+    seen_dst = trained.index[1].bincount(minlength=trained.dst.size) > 0
+    if trained.kind != "bipartite":
+        seen_src = seen_dst = seen_src | seen_dst
+    return int((~seen_src[held.index[0]] | ~seen_dst[held.index[1]]).sum())

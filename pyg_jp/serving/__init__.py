@@ -1,0 +1,1 @@
+"""What a fitted model does: recommend, fold in, explain, and go to disk."""

@@ -1,0 +1,78 @@
+"""The recipe for a graph: the paper's for a preset, else one chosen by the graph's properties."""
+
+from typing import Any
+
+import torch
+
+from pyg_jp.data.links import Links
+from pyg_jp.evaluation.metrics import likes
+from pyg_jp.evaluation.scorers import Neighbours
+from pyg_jp.training import paper
+from pyg_jp.training.recipe import Recipe
+
+
+def choose(links: Links | None, given: dict[str, Any]) -> Recipe:
+    """The defaults for these links, under the settings that the user gave."""
+    method = given["method"]
+    if method != "auto":
+        defaults = paper.protocol(method)
+    elif links is None or links.kind == "bipartite":
+        defaults = {}
+    else:
+        defaults = _plain(links, given["embedding_dim"])
+    if method != "auto" and given.get("optimizer") == "adam":
+        defaults["lr"] = 0.1  # Adam's rate does not follow the size of the gradient.
+    if "loss" not in given and (
+        given.get("negatives", "uniform") != "uniform" or given.get("neg_weight", 1) != 1
+    ):
+        defaults["loss"] = "logistic"
+    if given.get("loss", "logistic") != "logistic":
+        defaults["neg_weight"] = 1.0
+        if given["loss"] == "softmax" or defaults.get("negatives") == "all":
+            defaults["negatives"] = "uniform"
+    return Recipe(**defaults | given)
+
+
+def _plain(links: Links, width: int) -> dict[str, Any]:
+    """The logistic loss with a node bias, which keeps scores comparable across sources."""
+    size, liked = links.src.size, likes(links).num_links
+    ends = 2 if links.kind == "undirected" else 1
+    degree = ends * liked / len(links.index[0 if ends == 1 else slice(None)].unique())
+    # Every non-link is the better set of negatives, wherever that is affordable.
+    affordable = size**2 / ends <= max(2**24, 50 * liked)
+    settings = {
+        "loss": "logistic",
+        "negatives": "all" if affordable else "uniform",
+        "bias": True,
+        "bias_decay": 2.0,
+        "norm": "row",
+        "lr": 0.1,
+        "weight_decay": 0.01,
+        "neg_weight": 0.3,
+        # The fewer links a node has, the further it must look.
+        "num_layers": min(max(round(28 / degree), 1), 8),
+    }
+    if links.signed:  # Dislikes are rare, and tell more about signs than non-links do.
+        rarity = liked / (links.num_links - liked)
+        settings |= {"dislike_weight": min(max(rarity, 1.0), 5.0), "neg_weight": 0.15}
+        settings |= {"weight_decay": 0.04, "num_layers": max(settings["num_layers"], 2)}
+    elif links.kind == "undirected" and closure(links) < 1.5:
+        settings |= {"negative_dims": width // 2, "neg_weight": 1.0}
+    return settings
+
+
+def closure(links: Links, samples: int = 200_000) -> float:
+    """How much likelier two neighbours of a node are to be linked than any two of such degrees.
+
+    Above 1, like links to like. Below, links join unlike nodes.
+    """
+    generator = torch.Generator().manual_seed(0)
+    links = Links.merged("undirected", links.src, links.dst, likes(links).index)
+    neighbours = Neighbours(links)
+    start, stray = torch.randint(len(neighbours.dst), (2, samples), generator=generator)
+    middle = torch.searchsorted(neighbours.ptr, start, right=True) - 1
+    first, degree = neighbours.ptr[middle], neighbours.ptr.diff()[middle]
+    end = first + torch.randint(2**62, (samples,), generator=generator) % degree
+    ends = [neighbours.dst[torch.stack([start, other])[:, start != end]] for other in (end, stray)]
+    closed, by_chance = (int(links.contains(pairs).sum()) for pairs in ends)
+    return (closed + 1) / (by_chance + 1)

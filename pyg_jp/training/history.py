@@ -1,0 +1,59 @@
+"""The record of a fit, and what can be read from inside a step."""
+
+from typing import Any
+
+import pandas as pd
+import torch
+from torch import Tensor
+
+from pyg_jp.nn.kernel import Observer, Sign
+from pyg_jp.nn.sparse import Matrix
+
+
+class History(list[dict[str, Any]]):
+    """One dict for each step: ``step``, ``seconds`` of training so far, and ``loss``.
+
+    The validation metric joins them on the steps that read it, and ``Recorder``'s on request.
+    """
+
+    def to_frame(self) -> pd.DataFrame:
+        return pd.DataFrame(self, columns=None if self else ["step", "seconds", "loss"])
+
+
+class Recorder(Observer):
+    """Reads one step: the means of K+ and K- over their stored entries, and five norms.
+
+    ``norm`` is the Frobenius norm of X before the step, and ``norm_1`` to ``norm_4`` are those
+    of Z, M, G and X'.
+    """
+
+    def __init__(self, x: Tensor) -> None:
+        self.size = len(x)
+        self.squares = {"norm": _square(x)}
+        self.sparse: dict[Sign, list[tuple[Tensor, Tensor, Tensor]]] = {"+": [], "-": []}
+        self.dense = {"+": x.new_zeros(2).double(), "-": x.new_zeros(2).double()}
+
+    def substep(self, number: int, value: Tensor) -> None:
+        self.squares[f"norm_{number}"] = _square(value)
+
+    def entries(self, sign: Sign, row: Tensor, col: Tensor, value: Tensor) -> None:
+        self.sparse[sign].append((row.long(), col.long(), value))
+
+    def block(self, sign: Sign, rows: Tensor, cols: Tensor, value: Tensor) -> None:
+        self.dense[sign] += 2 * torch.stack([value.double().sum(), value.count_nonzero()])
+
+    def means(self) -> dict[str, float]:
+        return {"k_pos": self._mean("+"), "k_neg": self._mean("-")}
+
+    def _mean(self, sign: Sign) -> float:
+        total, count = self.dense[sign].tolist()
+        if self.sparse[sign]:
+            row, col, value = map(torch.cat, zip(*self.sparse[sign], strict=True))
+            ends = torch.cat([row, col]), torch.cat([col, row])
+            stored = Matrix.coalescing(*ends, value.double().repeat(2), self.size).value
+            total, count = total + float(stored.sum()), count + len(stored)
+        return total / count if count else float("nan")
+
+
+def _square(value: Tensor) -> Tensor:
+    return torch.linalg.vector_norm(value, dim=1).double().square().sum()

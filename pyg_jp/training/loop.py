@@ -1,0 +1,197 @@
+"""The one training loop."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+from tqdm.auto import tqdm
+
+from pyg_jp.checks import DivergenceError
+from pyg_jp.data.links import Links
+from pyg_jp.evaluation.validation import Validation
+from pyg_jp.training.fitted import Fitted, Parameters, factors_of, graph_of
+from pyg_jp.training.history import History, Recorder
+from pyg_jp.training.recipe import Recipe
+from pyg_jp.training.sharding import Shards
+
+#: Adam's memory is short because a fit is: with (0.9, 0.99) it needs twice the steps.
+BETAS = (0.5, 0.9)
+
+#: Gets each step's row of the history, and returns True to stop the run.
+Callback = Callable[[dict[str, Any]], bool | None]
+
+
+@dataclass
+class Progress:
+    """What a run has seen so far. With the tensors of ``Run.snapshot``, enough to resume it."""
+
+    history: History = field(default_factory=History)
+    best_value: float | None = None
+    best_step: int = 0
+    stale: int = 0
+
+
+class Run:
+    """One fit, from a seeded start or from given parameters.
+
+    Args:
+        steps: Runs exactly this many. By default ``recipe.max_steps``, or until validation stalls.
+    """
+
+    def __init__(
+        self,
+        links: Links,
+        recipe: Recipe,
+        seed: int,
+        shards: Shards,
+        steps: int | None = None,
+        start: Parameters | None = None,
+    ) -> None:
+        self.began = time.perf_counter()
+        self.links, self.recipe, self.shards = links, recipe, shards
+        self.steps = recipe.max_steps if steps is None else steps
+        self.patience = recipe.patience if steps is None else math.inf
+        self.graph = graph_of(links, recipe, shards.device)
+        self.model = recipe.model(self.graph, seed, shards.columns(recipe.embedding_dim))
+        self.model.total = shards.total if shards.count > 1 else None
+        self.parameters = dict(self.model.named_parameters())
+        if start is None:
+            self._draw_start(seed)
+        else:
+            self._assign(shards.own(start))
+        self.optimizer = None
+        if recipe.optimizer == "adam":
+            self.optimizer = torch.optim.Adam(
+                self.parameters.values(), recipe.lr, BETAS, eps=1e-4, fused=True
+            )
+        self.progress, self.best = Progress(), Parameters()
+
+    def train(
+        self,
+        validation: Validation | None = None,
+        record: bool = False,
+        *callbacks: Callback | None,
+    ) -> "Run":
+        history = self.progress.history
+        # The clock counts preparation and steps, but neither validation nor callbacks.
+        seconds = history[-1]["seconds"] if history else time.perf_counter() - self.began
+        quiet = True if self.shards.rank else None  # None shows the bar on a terminal only.
+        with tqdm(
+            desc="fit", total=self.steps, initial=len(history), disable=quiet, leave=False, delay=1
+        ) as bar:
+            while len(history) < self.steps and self.progress.stale < self.patience:
+                started = time.perf_counter()
+                measured = self._step(record)
+                seconds += time.perf_counter() - started
+                row = {"step": len(history) + 1, "seconds": seconds} | measured
+                history.append(row)
+                due = row["step"] % self.recipe.eval_every == 0 or row["step"] == self.steps
+                if validation and due:
+                    row[validation.name] = self._validate(validation)
+                    bar.set_postfix({validation.name: row[validation.name]}, refresh=False)
+                bar.update()
+                stops = [callback(dict(row)) for callback in callbacks if callback]
+                if self.shards.any(any(stops)):
+                    break
+        # The loss is a sum of positive terms that starts near chance. It has no reason to grow.
+        if history and not self.best and history[-1]["loss"] > 10 * history[0]["loss"] + 100:
+            raise DivergenceError(self.recipe.lr)
+        return self
+
+    def finish(self) -> Fitted:
+        """The best state if the run was validated, else the last, whole in every process."""
+        self.optimizer = None
+        self.model.zero_grad()
+        self._assign(self.best)
+        if self.links.kind == "bipartite" and self.recipe.method == "auto":
+            self._average_idle_sources()
+        fitted = Fitted(self.links, self.recipe, self.graph, self.model)
+        if self.shards.count > 1:
+            whole = self.shards.gather(self.parameters, self.recipe.embedding_dim)
+            fitted = Fitted.of(self.links, self.recipe, self.graph, whole)
+            self.shards.share(fitted.model)
+        if not fitted.factors.finite():
+            raise DivergenceError(self.recipe.lr)
+        return fitted
+
+    def snapshot(self) -> dict[str, Tensor]:
+        """The parameters, the best ones and Adam's moments, whole in the first process."""
+        tensors = {f"best/{name}": value for name, value in self.best.items()}
+        for name, parameter in self.parameters.items():
+            tensors[name] = parameter
+            for moment in ("exp_avg", "exp_avg_sq") if self.optimizer else ():
+                tensors[f"{moment}/{name}"] = self.optimizer.state[parameter][moment]  # type: ignore[union-attr]
+        return self.shards.gather(tensors, self.recipe.embedding_dim)
+
+    def resume(self, snapshot: dict[str, Tensor], progress: Progress) -> None:
+        tensors, steps = self.shards.own(snapshot), len(progress.history)
+        self.progress, self.model.steps_taken = progress, steps
+        self._assign({name: tensors[name] for name in self.parameters})
+        for name, parameter in self.parameters.items():
+            if progress.best_value is not None:
+                self.best[name] = tensors[f"best/{name}"]
+            if self.optimizer:
+                state = {m: tensors[f"{m}/{name}"].clone() for m in ("exp_avg", "exp_avg_sq")}
+                self.optimizer.state[parameter] = state | {"step": parameter.new_tensor(steps)}
+
+    def adopt(self, parameters: Parameters, progress: Progress) -> None:
+        """Takes over the result of a run that has ended, leaving no step to do."""
+        self._assign(self.shards.own(parameters))
+        self.progress, self.steps = progress, len(progress.history)
+
+    def _step(self, record: bool) -> dict[str, float]:
+        if self.optimizer:
+            # The full rate for half the run, then down to a tenth, which averages the noise out.
+            left = 1 - len(self.progress.history) / self.steps
+            self.optimizer.param_groups[0]["lr"] = self.recipe.lr * min(1, 0.1 + 1.8 * left)
+        recorder = Recorder(self.model.embedding.weight) if record else None
+        try:
+            loss = float(self.model.step(self.graph, optimizer=self.optimizer, observer=recorder))
+        except DivergenceError:
+            loss = math.nan  # Raised below, with the rate that the user set.
+        if not math.isfinite(loss):
+            raise DivergenceError(self.recipe.lr)
+        if recorder is None:
+            return {"loss": loss}
+        norms = {k: float(self.shards.total(v).sqrt()) for k, v in recorder.squares.items()}
+        return {"loss": loss} | recorder.means() | norms
+
+    def _validate(self, validation: Validation) -> float:
+        factors, progress = factors_of(self.model, self.graph), self.progress
+        if not factors.finite():
+            raise DivergenceError(self.recipe.lr)
+        value = validation(factors)
+        progress.stale += 1
+        if progress.best_value is None or value > progress.best_value:
+            progress.best_value, progress.best_step, progress.stale = (
+                value,
+                len(progress.history),
+                0,
+            )
+            self.best = {name: parameter.clone() for name, parameter in self.parameters.items()}
+        return value
+
+    def _draw_start(self, seed: int) -> None:
+        """Draws whole rows on the CPU, so that every device and sharding has the same start."""
+        generator, width = torch.Generator().manual_seed(seed), self.recipe.embedding_dim
+        columns = self.shards.columns(width)
+        for rows in self.model.embedding.weight.split(2**14):
+            drawn = torch.randn(len(rows), width, generator=generator)
+            rows.copy_(drawn[:, columns.start : columns.stop] * self.recipe.init_std)
+
+    def _average_idle_sources(self) -> None:
+        """A user without links has learned nothing. The average user's list beats a random one."""
+        idle = (
+            self.links.index[0].bincount(minlength=self.links.src.size).to(self.shards.device) == 0
+        )
+        if idle.any():
+            average = self.model.get_embedding(self.graph)[: len(idle)][~idle].mean(0)
+            self.model.embedding.weight[: len(idle)][idle] = average / self.model.alpha[0]
+
+    def _assign(self, values: Parameters) -> None:
+        for name, value in values.items():
+            self.parameters[name].copy_(value)

@@ -1,0 +1,105 @@
+"""Shares a fit between processes by column: propagation needs no exchange, only scores do."""
+
+import atexit
+import os
+import zlib
+from dataclasses import dataclass
+from datetime import timedelta
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+#: A process that dies closes its connections, which ends the others at once. This is for one
+#: that hangs, and must outlast the differences in the time that processes take to read the data.
+TIMEOUT = timedelta(minutes=5)
+
+
+@dataclass(frozen=True)
+class Shards:
+    """This process's place among those that fit together. The default is to fit alone."""
+
+    rank: int = 0
+    count: int = 1
+    device: torch.device = torch.device("cpu")  # noqa: RUF009
+
+    @staticmethod
+    def join(device: torch.device, distributed: bool) -> "Shards":
+        """Joins the process group of ``torchrun``, if there is one."""
+        launched = "RANK" in os.environ and int(os.environ.get("WORLD_SIZE", 1)) > 1
+        if not (distributed and dist.is_available() and (launched or dist.is_initialized())):
+            return Shards(device=device)
+        if device.type == "cuda" and device.index is None:
+            device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+            torch.cuda.set_device(device)
+        if not dist.is_initialized():
+            dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=TIMEOUT)
+            atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
+        return Shards(dist.get_rank(), dist.get_world_size(), device)
+
+    def columns(self, width: int, rank: int | None = None) -> range:
+        if width < self.count:
+            raise ValueError(
+                f"{self.count} processes cannot share embedding_dim={width}; start fewer of them"
+            )
+        rank = self.rank if rank is None else rank
+        return range(width * rank // self.count, width * (rank + 1) // self.count)
+
+    def total(self, part: Tensor) -> Tensor:
+        """The sum of a tensor over all processes."""
+        if self.count > 1:
+            part = part.contiguous()  # gloo would change the wrong elements of a strided view.
+            dist.all_reduce(part)
+        return part
+
+    def any(self, flag: bool) -> bool:
+        return bool(self.total(torch.tensor(float(flag), device=self.device)))
+
+    def check_same(self, *things: Tensor | str | None) -> None:
+        """Refuses to go on unless all processes were given the same things."""
+        if self.count == 1:
+            return
+        checksum = 0
+        for thing in things:
+            data = thing.contiguous().numpy().data if isinstance(thing, Tensor) else None
+            checksum = zlib.crc32(str(thing).encode() if data is None else data, checksum)
+        total = int(self.total(torch.tensor(checksum, device=self.device)))
+        if self.any(total != checksum * self.count):
+            raise ValueError(
+                "the processes were given different links, settings or seeds; give all the same, "
+                "or pass distributed=False to fit one model in each"
+            )
+
+    def own(self, whole: dict[str, Tensor]) -> dict[str, Tensor]:
+        """This process's columns of each matrix. Vectors, such as the bias, go to the first."""
+        mine = {}
+        for name, value in whole.items():
+            if value.dim() == 2:
+                columns = self.columns(value.size(1))
+                value = value[:, columns.start : columns.stop]
+            if value.dim() == 2 or self.rank == 0:
+                mine[name] = value.to(self.device).contiguous()
+        return mine
+
+    def gather(self, mine: dict[str, Tensor], width: int) -> dict[str, Tensor]:
+        """The inverse of ``own``, on the first process's CPU. The others get nothing."""
+        if self.count == 1:
+            return mine
+        whole = {name: value.cpu() for name, value in mine.items() if value.dim() == 1}
+        for name in sorted(mine.keys() - whole.keys()):
+            if self.rank > 0:
+                dist.send(mine[name], 0)
+                continue
+            parts = [mine[name].cpu()]
+            for rank in range(1, self.count):  # In turn, because shards differ in width.
+                part = mine[name].new_empty(len(mine[name]), len(self.columns(width, rank)))
+                dist.recv(part, rank)
+                parts.append(part.cpu())
+            whole[name] = torch.cat(parts, dim=1)
+        return whole
+
+    def share(self, model: torch.nn.Module) -> None:
+        """Gives every process the first one's parameters."""
+        if self.count > 1:
+            for parameter in model.parameters():
+                dist.broadcast(parameter, 0)
