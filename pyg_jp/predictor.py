@@ -3,7 +3,7 @@
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, Self, overload
+from typing import Any, Literal, Self, TypeAlias, overload
 
 import pandas as pd
 import torch
@@ -31,7 +31,7 @@ from pyg_jp.training.options import Options, checked_device
 from pyg_jp.training.sharding import Shards
 from pyg_jp.training.update import continued
 
-AnyData = Data | HeteroData
+AnyData: TypeAlias = Data | HeteroData
 PathLike = str | os.PathLike[str]
 
 

@@ -21,7 +21,8 @@ RANKING = {
 
 def report(scorer: Scorer, held: HeldOut, trained: Links, k: int) -> dict[str, float]:
     """Every metric that the split allows."""
-    truth, result = likes(held.links), {}
+    truth = likes(held.links)
+    result: dict[str, float] = {}
     if truth.num_links:
         found = Neighbours(truth)
         sources = found.ptr.diff().nonzero().squeeze(1)

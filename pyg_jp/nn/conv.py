@@ -1,6 +1,6 @@
 """The paper's equation as a PyG layer."""
 
-from typing import NoReturn
+from typing import NoReturn, Optional
 
 import torch
 from torch import Tensor
@@ -14,7 +14,9 @@ from pyg_jp.nn.edges import checked_edges
 from pyg_jp.nn.graph import Graph
 from pyg_jp.nn.kernel import Kernel
 from pyg_jp.nn.method import Method
-from pyg_jp.nn.sparse import Matrix, Pairs, product
+from pyg_jp.nn.sparse import Into, Matrix, Pairs, product
+
+OptInto = Optional[Into]  # noqa: UP045  (PyG cannot read `Into | None`.)
 
 
 class PropagationConv(MessagePassing):
@@ -93,29 +95,44 @@ class PropagationConv(MessagePassing):
         return (1 - self.lr * self.weight_decay) * x + self.lr * g
 
     def smooth(
-        self, x: Tensor, graph: Graph, alpha: OptTensor = None, transpose: bool = False
+        self,
+        x: Tensor,
+        graph: Graph,
+        alpha: OptTensor = None,
+        transpose: bool = False,
+        buffers: tuple[OptTensor, OptTensor] = (None, None),
     ) -> Tensor:
-        """``P x`` or ``Pᵀ x``, where ``P = Σ alpha_i Ãⁱ`` defaults to the method's."""
+        """``P x`` or ``Pᵀ x`` by Horner's rule. ``P = Σ alpha_i Ãⁱ`` defaults to the method's.
+
+        Hops write into the ``buffers`` in turn, and end in the first.
+        """
         alpha = x.new_tensor(self.method.alpha) if alpha is None else alpha
-        out = x * alpha[-1]
-        for order in reversed(range(len(alpha) - 1)):  # Horner's rule: one matrix is alive.
-            out = self.multiply(graph.normalized(self.method.norm, transpose), out)
-            out = out.addcmul_(x, alpha[order])
+        last = len(alpha) - 1
+        out = torch.mul(x, alpha[last], out=buffers[last % 2])
+        for order in reversed(range(last)):
+            matrix, buffer = graph.normalized(self.method.norm, transpose), buffers[order % 2]
+            if buffer is None:
+                out = self.multiply(matrix, out).addcmul_(x, alpha[order])
+            else:
+                out = self.multiply(matrix, out, Into(buffer, x, alpha[order]))
         return out
 
-    def multiply(self, matrix: Matrix, x: Tensor) -> Tensor:
-        """One hop: ``matrix @ x``."""
-        # propagate_type: (x: Tensor, edge_weight: Tensor)
-        return self.propagate(matrix.pattern.edge_index, x=x, edge_weight=matrix.value)
+    def multiply(self, matrix: Matrix, x: Tensor, into: OptInto = None) -> Tensor:
+        """One hop: ``matrix @ x``, as a new matrix or ``into`` one that exists."""
+        # propagate_type: (x: Tensor, edge_weight: Tensor, into: OptInto)
+        out = self.propagate(matrix.pattern.edge_index, x=x, edge_weight=matrix.value, into=into)
+        if into is not None and out is not into.out:  # Only the fused path writes it itself.
+            into.write(slice(None), out)
+        return out if into is None else into.out
 
     def message(self, x_j: Tensor, edge_weight: Tensor) -> Tensor:
         return edge_weight.view(-1, 1) * x_j
 
     def message_and_aggregate(
-        self, edge_index: EdgeIndex, x: Tensor, edge_weight: Tensor
+        self, edge_index: EdgeIndex, x: Tensor, edge_weight: Tensor, into: OptInto
     ) -> Tensor:
         (ptr, col), _ = edge_index.get_csc()
-        return product(ptr, col, edge_weight, x)
+        return (into.product if into else product)(ptr, col, edge_weight, x)
 
     def explain_message(self, inputs: Tensor, dim_size: int) -> Tensor:
         # PyG would lay the mask on every hop, negatives too. `prepare` has put it in the weights.

@@ -6,7 +6,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from pyg_jp.nn.sparse import Matrix, Pairs
+from pyg_jp.nn.sparse import Into, Matrix, Pairs
 
 Sign = Literal["+", "-"]
 
@@ -24,6 +24,28 @@ class Observer:
         """A dense block of C. Its zeros are not entries."""
 
 
+class Workspace:
+    """Matrices that one step hands to the next.
+
+    The system clears the pages of each large new matrix, which took a sixth of a step on a CPU.
+    A GPU's allocator recycles memory by itself, so there this keeps nothing.
+    """
+
+    def __init__(self) -> None:
+        self._kept: dict[str, Tensor] = {}
+
+    def like(self, name: str, x: Tensor) -> Tensor | None:
+        if x.device.type != "cpu":
+            return None
+        kept = self._kept.get(name)
+        if kept is None or (kept.shape, kept.dtype) != (x.shape, x.dtype):
+            kept = self._kept[name] = x.new_empty(x.shape)
+        return kept
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return Workspace, ()  # Scratch is not worth copying or pickling.
+
+
 class Kernel:
     """Gathers ``M = ½(K + Kᵀ) right`` for the scores ``S = left rightᵀ``.
 
@@ -33,27 +55,23 @@ class Kernel:
     Args:
         multiply: The layer's propagation, a sparse matrix times a dense one.
         total: Sums partial scores over processes, when each holds some of the columns.
+        into: Where M may be written.
     """
 
     def __init__(
         self,
         left: Tensor,
         right: Tensor,
-        multiply: Callable[[Matrix, Tensor], Tensor],
+        multiply: Callable[[Matrix, Tensor, Into | None], Tensor],
         total: Callable[[Tensor], Tensor] | None = None,
         observer: Observer | None = None,
+        into: Tensor | None = None,
     ) -> None:
         self.left, self.right, self.multiply = left, right, multiply
         self.total = total or (lambda scores: scores)
-        self.observer = observer
-        self._messages: Tensor | None = None
-
-    @property
-    def messages(self) -> Tensor:
-        """M so far."""
-        if self._messages is None:
-            self._messages = torch.zeros_like(self.right)
-        return self._messages
+        self.observer, self._into = observer, None if into is None else Into(into)
+        #: M so far. Every loss begins with a pull, which makes it.
+        self.messages: Tensor
 
     def scores(self, pairs: Pairs) -> Tensor:
         return self.total(pairs.scores(self.left, self.right))
@@ -66,21 +84,22 @@ class Kernel:
 
     def pull_matrix(self, matrix: Matrix) -> Tensor:
         """Pulls by a symmetric matrix, and returns ``Σ matrix ⊙ S`` at no further cost."""
-        pulled = self.multiply(matrix, self.right)
-        weighted = self.total(torch.dot(self.left.flatten(), pulled.flatten()))
-        self._add(pulled)
+        pulled = self._propagate(matrix)
         if self.observer:
             self.observer.entries("+", matrix.pattern.row, matrix.pattern.col, matrix.value / 2)
-        return weighted
+        return self.total(torch.dot(self.left.flatten(), pulled.flatten()))
 
     def _send(self, sign: Sign, pairs: Pairs, value: Tensor, factor: float) -> None:
         for half in pairs.halves(value * factor):
-            self._add(self.multiply(half, self.right))
+            self._propagate(half)
         if self.observer:
             self.observer.entries(sign, pairs.src, pairs.dst, value)
 
-    def _add(self, messages: Tensor) -> None:
-        self._messages = messages if self._messages is None else self._messages.add_(messages)
+    def _propagate(self, matrix: Matrix) -> Tensor:
+        first = not hasattr(self, "messages")
+        messages = self.multiply(matrix, self.right, self._into if first else None)
+        self.messages = messages if first else self.messages.add_(messages)
+        return messages
 
 
 class Block:
@@ -89,17 +108,22 @@ class Block:
     #: Scores in one block. At 4 MB they stay in the processor's cache between passes.
     SCORES = 2**20
 
-    def __init__(self, kernel: Kernel, rows: Tensor, cols: Tensor, right: Tensor) -> None:
+    def __init__(
+        self, kernel: Kernel, rows: Tensor, cols: Tensor, right: Tensor, unit: float = 1.0
+    ) -> None:
         self.kernel, self.rows, self.cols, self.right = kernel, rows, cols, right
         self.left = kernel.left.index_select(0, rows)
-        self.scores = kernel.total(self.left @ right.T)
+        # Rows that lie a power of two apart share cache sets, which slowed Sᵀ Z by a third.
+        padded = right.new_empty(len(rows), (len(cols) + 15) // 16 * 16 | 16)
+        self.scores = padded[:, : len(cols)]
+        self.scores.addmm_(self.left, right.T, beta=0, alpha=1 / unit)
+        kernel.total(padded)
 
     def push(self, value: Tensor, scale: Tensor, neg_weight: float = 1.0) -> None:
         """Pushes by ``scale * value``. A scale for each row is applied to the narrow matrices."""
-        kernel = self.kernel
+        kernel, factor = self.kernel, scale * -neg_weight
         own = self.left if kernel.left is kernel.right else kernel.right.index_select(0, self.rows)
-        factor = scale * -neg_weight
         kernel.messages.index_add_(0, self.rows, (value @ self.right).mul_(factor))
-        kernel.messages.index_add_(0, self.cols, ((own * factor).T @ value).T)
+        kernel.messages.index_add_(0, self.cols, value.T @ own.mul_(factor))
         if kernel.observer:
             kernel.observer.block("-", self.rows, self.cols, value * scale)

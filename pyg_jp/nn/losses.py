@@ -1,5 +1,6 @@
 """A loss only decides K+ and K-. Each function sends them to the kernel and returns its sum."""
 
+import math
 from collections.abc import Iterator
 
 import torch
@@ -10,6 +11,8 @@ from pyg_jp.nn import sampling
 from pyg_jp.nn.graph import Graph
 from pyg_jp.nn.kernel import Block, Kernel
 from pyg_jp.nn.sparse import Pairs
+
+LN2 = math.log(2)
 
 
 def attract(kernel: Kernel, pairs: Pairs) -> Tensor:
@@ -33,7 +36,7 @@ def repel_all(kernel: Kernel, graph: Graph, mass: Tensor, neg_weight: float = 1.
     for rows, first, taken in graph.derived("strips", lambda: list(_strips(graph))):
         cols = torch.arange(first, graph.num_nodes, device=graph.device)
         block = Block(kernel, rows, cols, kernel.right[first:])
-        block.scores.view(-1).index_fill_(0, taken, -torch.inf)
+        block.scores[taken] = -torch.inf
         loss += F.softplus(block.scores, threshold=40).sum()
         block.push(block.scores.sigmoid_(), weight, neg_weight)
     return neg_weight * weight * loss
@@ -59,17 +62,17 @@ def softmax(kernel: Kernel, graph: Graph, group_size: int, generator: Generator 
     for group, cols, own in sampling.groups(graph, sources, group_size, generator):
         right = kernel.right.index_select(0, cols)
         # Scaling a group's sum up to all destinations keeps the loss comparable across sizes.
-        missing = torch.tensor(len(graph.destinations) / len(cols), dtype=torch.float64).log()
+        missing = math.log(len(graph.destinations) / len(cols))
         for start in range(0, len(group), height := max(Block.SCORES // len(cols), 256)):
             rows = group[start : start + height]
-            block = Block(kernel, rows, cols, right)
-            scores, weight = block.scores, demand[rows, None]
+            block = Block(kernel, rows, cols, right, unit=LN2)  # exp2 is twice as fast as exp.
+            scores, weight = block.scores, demand.index_select(0, rows)[:, None]
             if own is not None:
                 _mask_own(scores, own[start : start + height, None])
             top = scores.amax(1, keepdim=True)
-            sums = scores.sub_(top).exp_().sum(1, keepdim=True)
+            sums = scores.sub_(top).exp2_().sum(1, keepdim=True)
             block.push(scores, weight / sums)
-            loss += (weight * (sums.log() + top + missing)).sum()
+            loss += (weight * (sums.log() + top * LN2 + missing)).sum()
     return loss
 
 
@@ -90,7 +93,7 @@ def _count_non_links(graph: Graph) -> int:
     return free // 2 if graph.num_src is None else free
 
 
-def _strips(graph: Graph) -> Iterator[tuple[Tensor, int, Tensor]]:
+def _strips(graph: Graph) -> Iterator[tuple[Tensor, int, tuple[Tensor, Tensor]]]:
     """Covers each pair once: some rows, the first of their columns, and the cells to leave out."""
     taken, undirected = graph.taken, graph.num_src is None
     height = min(max(Block.SCORES // len(graph.destinations), 32), 256)
@@ -103,4 +106,4 @@ def _strips(graph: Graph) -> Iterator[tuple[Tensor, int, Tensor]]:
             below = torch.tril_indices(stop - start, stop - start, -1, device=graph.device)
             row, col = torch.cat([torch.stack([row, col])[:, col >= row], below], dim=1)
         rows = torch.arange(start, stop, device=graph.device)
-        yield rows, first, row * (graph.num_nodes - first) + col
+        yield rows, first, (row, col)

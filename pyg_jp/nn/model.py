@@ -1,6 +1,7 @@
 """PyG's LightGCN, with a training step that needs no backpropagation."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Self
 
 import torch
@@ -14,7 +15,7 @@ from pyg_jp.checks import DivergenceError, check_choice, check_count, check_numb
 from pyg_jp.nn.conv import PropagationConv, as_pairs
 from pyg_jp.nn.edges import checked_edges
 from pyg_jp.nn.graph import Graph
-from pyg_jp.nn.kernel import Kernel, Observer
+from pyg_jp.nn.kernel import Kernel, Observer, Workspace
 from pyg_jp.nn.method import Method
 from pyg_jp.nn.objective import Objective, as_batch, check_aligned
 from pyg_jp.nn.sparse import Pairs
@@ -74,13 +75,14 @@ class JustPropagate(LightGCN):
         if loss != "logistic" and neg_weight != 1:
             raise ValueError(f"neg_weight belongs to the logistic loss; omit it for {loss!r}")
         method = Method.resolve(method, num_layers, window)
-        method = method if normalize else Method(**vars(method) | {"norm": "none"})
+        method = method if normalize else replace(method, norm="none")
         if isinstance(alpha, Tensor) and alpha.shape != (method.b1 + 1,):
             raise ValueError(f"alpha needs {method.b1 + 1} weights for {method.b1} layers")
 
         self.init_std, self.seed, self.num_src = init_std, seed, num_src
         self.decay, self.bias_decay = decay, bias_decay
         self.objective = Objective(loss, negatives, group_size)
+        self.workspace = Workspace()
         #: Sums a tensor over the processes that share the columns. None in a single process.
         self.total: Callable[[Tensor], Tensor] | None = None
         with torch.random.fork_rng(devices=[], enabled=seed is not None):
@@ -234,14 +236,18 @@ class JustPropagate(LightGCN):
         """The loss, leaving ``.grad = decay - Pᵀ ½(K + Kᵀ) Z J``."""
         self.zero_grad()
         x, alpha, observe = self.embedding.weight, self.layer_weights(), observer or Observer()
-        z = self.conv.smooth(x, graph, alpha)
+        first, second = self.workspace.like("first", x), self.workspace.like("second", x)
+        z = self.conv.smooth(x, graph, alpha, buffers=(first, second))
         observe.substep(1, z)
-        kernel = Kernel(*self.factors(z), self.conv.multiply, self.total, observer)
+        left, right = self.factors(z)
+        into = second if self.bias is None else None
+        kernel = Kernel(left, right, self.conv.multiply, self.total, observer, into)
         loss = self.objective.send(kernel, self.conv, graph, batch, negatives, generator)
         m, total = kernel.messages, kernel.total
-        del z, kernel
+        del z, left, right, kernel
         observe.substep(2, m[:, : x.size(1)])
-        g = self.conv.smooth(m[:, : x.size(1)], graph, alpha, transpose=True)
+        gradient = self.workspace.like("gradient", x)
+        g = self.conv.smooth(m[:, : x.size(1)], graph, alpha, True, (gradient, first))
         observe.substep(3, g)
 
         x.grad, penalty = g.neg_(), loss.new_zeros(())

@@ -13,6 +13,10 @@ from torch_geometric import EdgeIndex
 from pyg_jp.nn.method import Norm
 
 
+#: Numbers in one piece of a product that is written into a given matrix.
+PIECE = 2**19
+
+
 class Pattern:
     """The positions of a matrix's entries, in the order of their rows. Repeats add up."""
 
@@ -111,6 +115,30 @@ def product(ptr: Tensor, col: Tensor, value: Tensor, x: Tensor) -> Tensor:
     return F.embedding_bag(
         col, x.contiguous(), ptr, mode="sum", per_sample_weights=value, include_last_offset=True
     )
+
+
+class Into(NamedTuple):
+    """A product's destination: ``out = product + scale * base``."""
+
+    out: Tensor
+    base: Tensor | None = None
+    scale: Tensor | None = None
+
+    def write(self, rows: slice, piece: Tensor) -> None:
+        if self.base is None or self.scale is None:
+            self.out[rows] = piece
+        else:
+            torch.addcmul(piece, self.base[rows], self.scale, out=self.out[rows])
+
+    def product(self, ptr: Tensor, col: Tensor, value: Tensor, x: Tensor) -> Tensor:
+        """``embedding_bag`` only makes new tensors. Small ones are recycled, and stay in cache."""
+        x, height = x.contiguous(), PIECE // x.size(1) + 1
+        for start in range(0, len(self.out), height):
+            rows = ptr[start : start + height + 1]
+            low, high = int(rows[0]), int(rows[-1])
+            piece = product(rows - low, col[low:high], value[low:high], x)
+            self.write(slice(start, start + height), piece)
+        return self.out
 
 
 class _PairScores(torch.autograd.Function):

@@ -13,6 +13,7 @@ from tqdm.auto import tqdm
 from pyg_jp.checks import DivergenceError
 from pyg_jp.data.links import Links
 from pyg_jp.evaluation.validation import Validation
+from pyg_jp.nn.kernel import Workspace
 from pyg_jp.training.fitted import Fitted, Parameters, factors_of, graph_of
 from pyg_jp.training.history import History, Recorder
 from pyg_jp.training.recipe import Recipe
@@ -106,6 +107,7 @@ class Run:
         """The best state if the run was validated, else the last, whole in every process."""
         self.optimizer = None
         self.model.zero_grad()
+        self.model.workspace = Workspace()
         self._assign(self.best)
         if self.links.kind == "bipartite" and self.recipe.method == "auto":
             self._average_idle_sources()

@@ -172,6 +172,18 @@ def test_replaces_pyg_lightgcn(alpha, normalize, one_way):
     assert_close(*results, atol=1e-6, rtol=0 if normalize else 1e-6)  # Unnormalised scores pass 10.
 
 
+@pytest.mark.parametrize("fuse", [True, False])
+def test_buffered_steps_equal_the_layer(fuse, monkeypatch):
+    monkeypatch.setattr("pyg_jp.nn.sparse.PIECE", 17)
+    c = Case(weighted=True)
+    model, x = model_on(c), c.x
+    model.conv.fuse = fuse
+    for _ in range(10):
+        model.step(c.edge_index, c.neg, edge_weight=c.weight)
+        x = model.conv(x, c.edge_index, c.neg, c.weight)
+    assert_close(model.embedding.weight, x, **EXACT)
+
+
 def test_training_reaches_the_fused_path():
     c, fused, plain = Case(), [], []
     model = model_on(c)

@@ -89,7 +89,7 @@ def test_groups_average_close_to_the_exact_softmax(kind):
         model = JustPropagate(
             graph.num_nodes, 4, 1, loss="softmax", group_size=size, init_std=0.5, lr=0, seed=0
         )
-        runs = [(model.step(graph), model.embedding.weight.grad) for _ in range(repeats)]
+        runs = [(model.step(graph), model.embedding.weight.grad.clone()) for _ in range(repeats)]
         return [torch.stack(values).mean(0) for values in zip(*runs, strict=True)]
 
     (loss, exact), (sampled_loss, sampled) = mean_step(120, 1), mean_step(40, 100)
