@@ -1,0 +1,125 @@
+"""The options that several commands share, and the groups that options come in."""
+
+import functools
+import inspect
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, is_dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Argument, BadParameter, Option
+
+Format = Literal["table", "csv", "jsonl", "parquet"]
+
+Model = Annotated[Path, Argument(help="A model that `fit` saved.")]
+Table = Annotated[
+    Path, Argument(help="One link a row: CSV, TSV, an edge list, any of them gzipped, or Parquet.")
+]
+Count = Annotated[int, Option("-k", "--k", min=1, help="The length of each list.")]
+Device = Annotated[str, Option(help="cpu, cuda or cuda:N.")]
+Steps = Annotated[int | None, Option(min=0, help="Run exactly this many steps.")]
+Formatted = Annotated[
+    Format | None, Option("--format", help="By default a table, or what a file's suffix says.")
+]
+Output = Annotated[
+    Path | None,
+    Option("-o", "--output", help="Write to a .csv, .jsonl or .parquet file, not to stdout."),
+]
+Baselines = Annotated[
+    list[str] | None,
+    Option(
+        metavar="NAME",
+        help="Compare with popularity (the default for two kinds of node), adamic_adar (for "
+        "one), common_neighbours or resource_allocation. May be repeated.",
+    ),
+]
+
+
+def _column(text: str) -> Any:
+    return Option(metavar="COLUMN", help=text)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How to read a table. The fields are keywords of ``read_edges``."""
+
+    src: Annotated[
+        str | None,
+        _column(
+            "The source ids, such as users. A COLUMN is a name, or a position from 0. Digits "
+            "are always a position: write name:2024 for a column named 2024."
+        ),
+    ] = None
+    dst: Annotated[str | None, _column("The destination ids, such as items.")] = None
+    weight: Annotated[str | None, _column("Confidences. A negative one is a dislike.")] = None
+    time: Annotated[str | None, _column("Dates, or numbers that grow with time.")] = None
+    sep: Annotated[str | None, Option(help="The separator, or ' ' for any whitespace.")] = None
+    header: Annotated[bool | None, Option(help="Whether the columns have a row of names.")] = None
+    skip: Annotated[int, Option(min=0, help="Lines to ignore at the top.")] = 0
+    comments: Annotated[bool | None, Option(help="Whether # and % begin comments.")] = None
+    quotes: Annotated[bool, Option(help="Whether double quotes wrap cells.")] = True
+    encoding: Annotated[str, Option(help="The encoding of a text file.")] = "utf-8"
+    decimal: Annotated[str | None, Option(help="The decimal mark, '.' or ','.")] = None
+    dayfirst: Annotated[bool | None, Option(help="Whether 01/02/2024 is in February.")] = None
+    time_format: Annotated[str | None, Option(help="A strptime format for --time.")] = None
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How to fit. Settings that are left out are chosen for the graph."""
+
+    method: Annotated[
+        str, Option(help="auto, or a method of the paper, such as lightgcn or mf.")
+    ] = "auto"
+    embedding_dim: Annotated[
+        int, Option("--embedding-dim", "--dim", help="The width of the embeddings.")
+    ] = 64
+    num_layers: Annotated[int | None, Option(help="How many hops an embedding draws on.")] = None
+    loss: Annotated[str | None, Option(help="softmax, logistic or bpr.")] = None
+    lr: Annotated[float | None, Option(help="The learning rate.")] = None
+    weight_decay: Annotated[float | None, Option(help="The strength of regularisation.")] = None
+    steps: Steps = None
+    others: Annotated[
+        list[str] | None,
+        Option("--set", metavar="NAME=VALUE", help="Any other setting, such as bias=true."),
+    ] = None
+    seed: Annotated[int, Option(min=0, max=2**63 - 1, help="Fixes every random choice.")] = 0
+    device: Device = "cpu"
+
+    def keywords(self) -> dict[str, Any]:
+        """The arguments of ``LinkPredictor``."""
+        keywords = {name: value for name, value in vars(self).items() if name != "others"}
+        for setting in self.others or ():
+            name, _, text = setting.partition("=")
+            if not text:
+                raise BadParameter(f"{setting!r} is not NAME=VALUE", param_hint="--set")
+            try:
+                value = json.loads(text.lower())
+            except ValueError:
+                value = text
+            keywords[name.replace("-", "_")] = value
+        return keywords
+
+
+def grouped(command: Callable[..., None]) -> Callable[..., None]:
+    """Shows Typer the fields of each dataclass parameter, since it has no groups of options."""
+    groups: dict[str, Any] = {}
+    flat: list[inspect.Parameter] = []
+    for name, parameter in inspect.signature(command).parameters.items():
+        if is_dataclass(parameter.annotation):
+            groups[name] = parameter.annotation
+            flat += inspect.signature(groups[name]).parameters.values()
+        else:
+            flat.append(parameter)
+
+    @functools.wraps(command)
+    def call(**given: Any) -> None:
+        for name, group in groups.items():
+            given[name] = group(**{field: given.pop(field) for field in group.__annotations__})
+        command(**given)
+
+    signature = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in flat])
+    call.__signature__ = signature  # type: ignore[attr-defined]
+    call.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
+    return call

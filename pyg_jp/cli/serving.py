@@ -1,0 +1,132 @@
+"""The commands that ask a saved model something."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Argument, BadParameter, Option
+
+import pyg_jp
+from pyg_jp.cli.messages import note
+from pyg_jp.cli.options import Count, Device, Formatted, Model, Output
+
+
+def _ids(text: str) -> Any:
+    return Option(metavar="IDS", help=text)
+
+
+IdFile = Annotated[Path | None, Option(metavar="FILE", help="The same from a file, one a line.")]
+IdsFile = Annotated[Path | None, Option(metavar="FILE", help="Read the ids here, one a line.")]
+
+
+def recommend(
+    model: Model,
+    ids: Annotated[list[str] | None, Argument(help="Sources. Without any, all of them.")] = None,
+    ids_file: IdsFile = None,
+    k: Count = 10,
+    history: Annotated[
+        list[str] | None, _ids("Serve someone new, who links to these destinations.")
+    ] = None,
+    history_file: IdFile = None,
+    candidates: Annotated[list[str] | None, _ids("Choose among these destinations only.")] = None,
+    candidates_file: IdFile = None,
+    exclude: Annotated[list[str] | None, _ids("Leave these destinations out.")] = None,
+    exclude_file: IdFile = None,
+    output: Output = None,
+    format: Formatted = None,
+    device: Device = "cpu",
+) -> None:
+    """List the best new links of one, several or all sources.
+
+    For several IDS, repeat the option or part them with commas: --history a121,a445. Put --
+    before a source that begins with a dash.
+    """
+    if (ids or ids_file) and (history or history_file):
+        raise BadParameter("give sources or a history, not both; write a history as a121,a445")
+    from pyg_jp.cli.ids import gathered
+    from pyg_jp.cli.output import Sink
+
+    sink = Sink(output, format, model, ids_file, history_file, candidates_file, exclude_file)
+    predictor = pyg_jp.LinkPredictor.load(model, device)
+    links = predictor.fitted.links
+    result = predictor.recommend(
+        gathered(links.src, ids, ids_file),
+        k,
+        history=gathered(links.dst, history, history_file),
+        candidates=gathered(links.dst, candidates, candidates_file),
+        exclude=gathered(links.dst, exclude, exclude_file),
+    )
+    if result.empty:
+        note("Nothing to recommend: no source was named, or no candidate is new to it.")
+    sink.write(result)
+
+
+def explain(
+    model: Model,
+    src: Annotated[str, Argument(help="The id of the source, such as a user.")],
+    dst: Annotated[str, Argument(help="The id of the destination, such as an item.")],
+    output: Output = None,
+    format: Formatted = None,
+    device: Device = "cpu",
+) -> None:
+    """Split a pair's score over the source's known links, largest first."""
+    from pyg_jp.cli.ids import typed
+    from pyg_jp.cli.output import Sink
+
+    sink, predictor = Sink(output, format, model), pyg_jp.LinkPredictor.load(model, device)
+    links = predictor.fitted.links
+    pair = typed([src], links.src), typed([dst], links.dst)
+    result = predictor.explain(*pair)
+    note(f"The contributions add up to the score, {float(predictor.score(*pair)):.4f}.")
+    sink.write(result)
+
+
+def similar(
+    model: Model,
+    ids: Annotated[list[str] | None, Argument(help="The nodes to find the like of.")] = None,
+    ids_file: IdsFile = None,
+    k: Count = 10,
+    node_type: Annotated[
+        str | None, Option(help="The ids' column in training. By default, the destinations'.")
+    ] = None,
+    output: Output = None,
+    format: Formatted = None,
+    device: Device = "cpu",
+) -> None:
+    """List the nodes most like the given ones, by the cosine of their embeddings."""
+    if not (ids or ids_file):
+        raise BadParameter("give at least one id, or --ids-file")
+    from pyg_jp.cli.ids import gathered
+    from pyg_jp.cli.output import Sink
+
+    sink = Sink(output, format, model, ids_file)
+    predictor = pyg_jp.LinkPredictor.load(model, device)
+    links = predictor.fitted.links
+    if node_type and node_type not in (links.src.name, links.dst.name):
+        node_type = node_type.lower()  # As a column's name was, when it became a node type.
+    nodes = links.src if node_type == links.src.name else links.dst
+    sink.write(predictor.similar(gathered(nodes, ids, ids_file), k, node_type))
+
+
+def export(
+    model: Model,
+    side: Annotated[Literal["src", "dst"] | None, Option(help="Only this side.")] = None,
+    output: Output = None,
+    format: Formatted = None,
+    device: Device = "cpu",
+) -> None:
+    """Write the embeddings, with their side and id.
+
+    The dot product of a src row and a dst row is the pair's score. With one kind of node,
+    each node has a row on both sides.
+    """
+    import pandas as pd
+
+    from pyg_jp.cli.output import Sink
+
+    sink, predictor = Sink(output, format, model), pyg_jp.LinkPredictor.load(model, device)
+    parts = []
+    for name, ids, z in zip(("src", "dst"), predictor.ids, predictor.get_embedding(), strict=True):
+        if side in (None, name):
+            labels = pd.DataFrame({"side": name, "id": pd.Series(ids, dtype=object)})
+            parts.append(labels.join(pd.DataFrame(z.cpu().numpy()).add_prefix("e")))
+    sink.write(pd.concat(parts, ignore_index=True))

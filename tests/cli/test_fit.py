@@ -1,0 +1,114 @@
+from pathlib import Path
+
+import pytest
+import torch
+
+from pyg_jp import LinkPredictor, read_edges
+from pyg_jp.cli import quality
+from pyg_jp.data.links import links_of
+from pyg_jp.training import tuning
+from pyg_jp.training.loop import Run
+from pyg_jp.transforms import LinkSplit
+
+FIT = "fit plays.csv --dim 8 --steps 20 --format jsonl"
+
+
+def same(a, b):
+    return all(map(torch.equal, a.get_embedding(), b.get_embedding()))
+
+
+def test_reports_held_out_quality_and_saves_a_fit_on_every_link(run, plays, model):
+    ours, baseline = run(f"{FIT} --src user --dst artist -k 6 -o out").rows
+    train, _, test = LinkSplit(0, 0.1)(read_edges(plays))
+    expected = LinkPredictor(embedding_dim=8, steps=20).fit(train).evaluate(test, 6, baselines=True)
+    for row, name in ((ours, "model"), (baseline, "popularity")):
+        assert row.pop("scorer") == name
+        assert row == pytest.approx(expected.loc[name, ["recall@6", "ndcg@6"]].to_dict())
+    assert ours["recall@6"] > 0.8 > 0.3 > baseline["recall@6"]
+    assert same(LinkPredictor.load("out"), model)
+
+
+@pytest.mark.parametrize("flag, kind", [("--no-bipartite", "undirected"), ("--directed", None)])
+def test_one_kind_of_node(run, plays, flag, kind):
+    rows = run(f"{FIT} {flag} -o out").rows
+    assert [row["scorer"] for row in rows] == ["model", "adamic_adar"]
+    assert rows[0]["auc"] > 0.8
+    assert LinkPredictor.load("out").fitted.links.kind == (kind or "directed")
+
+
+@pytest.mark.parametrize("flags", ["", "--tune", "--directed"])
+def test_a_tiny_table_still_gives_a_model(run, flags):
+    Path("tiny.csv").write_text("user,item\nu1,a1\nu2,a2\n")
+    result = run(f"fit tiny.csv -o out --steps 2 {flags}")
+    assert result.out == "" and "Too few links" in result.err
+    assert LinkPredictor.load("out").fitted.links.num_links == 2
+
+
+@pytest.mark.parametrize("path", ["plays.csv", ".", "plays.csv/model"])
+def test_a_bad_output_is_refused_before_training(refused, plays, monkeypatch, path):
+    before = plays.read_bytes()
+    monkeypatch.delattr(LinkPredictor, "fit")
+    assert "choose another" in refused(f"{FIT} -o {path}")
+    assert plays.read_bytes() == before
+
+
+def test_table_options_and_settings_arrive(run):
+    text = "title\nday;2024;wer;was\n01/02/2024;1,5;Jörg;x\n02/02/2024;2,5;Ann;y\n"
+    Path("t.csv").write_text(text, encoding="cp1252")
+    run(
+        "fit t.csv -o out --src 2 --dst was --weight name:2024 --time day --dayfirst --skip 1 "
+        "--sep ';' --decimal , --encoding cp1252 --steps 1 --seed 7 --num-layers 2 --set bias=True"
+    )
+    predictor = LinkPredictor.load("out")
+    assert predictor.ids == (["Jörg", "Ann"], ["x", "y"])
+    assert predictor.fitted.links.weight.tolist() == [1.5, 2.5]
+    assert predictor.fitted.links.time.diff().tolist() == [86400]
+    assert predictor.settings.items() >= {"seed": 7, "num_layers": 2, "bias": True}.items()
+
+
+def test_the_latest_links_can_be_held_out(frame):
+    links = links_of(read_edges(frame.assign(day=frame.index), time="day"))
+    held = quality.split(links, 0.1, "time", 0)
+    assert sorted(held.links.time.tolist()) == list(range(540, 600))
+
+
+def test_tuning_never_sees_the_links_that_are_measured(run, plays, monkeypatch):
+    seen, real = [], tuning.tune
+
+    def tune(links, *rest):
+        seen.append(links)
+        recipe, trials = real(links, *rest[:-1], 2)
+        return type(recipe)(**recipe.settings | {"weight_decay": 0.123}), trials
+
+    monkeypatch.setattr(tuning, "tune", tune)
+    assert "After 2 trials" in run(f"{FIT} --tune -o out").err
+    held = quality.split(links_of(read_edges(plays)), 0.1, "random", 0).links
+    assert len(seen) == 1 and not seen[0].contains(held.index).any()
+    final = LinkPredictor.load("out")
+    assert (final.settings["weight_decay"], final.fitted.links.num_links) == (0.123, 600)
+
+
+def test_an_interrupted_fit_resumes_to_the_same_model(run, plays, model, monkeypatch):
+    real, steps = Run._step, []
+
+    def step(self, record):
+        steps.append(self.links.num_links)
+        if len(steps) == 20 + 13:
+            raise KeyboardInterrupt
+        return real(self, record)
+
+    monkeypatch.setattr(Run, "_step", step)
+    assert "error" not in run(f"{FIT} -o out --checkpoint-every 4", 130).err
+    assert len(LinkPredictor.load("out").history) == 12
+    run(f"{FIT} -o out --resume")
+    assert steps[33:] == [600] * 8
+    assert same(LinkPredictor.load("out"), model)
+
+
+@pytest.mark.parametrize("bipartite", [True, False])
+def test_a_sample_keeps_every_link_of_its_sources(frame, monkeypatch, bipartite):
+    monkeypatch.setattr(quality, "SOURCES", 7)
+    links = links_of(read_edges(frame, bipartite=bipartite))
+    sources, counts = quality.sampled(links, 0).index[0].unique(return_counts=True)
+    assert len(sources) == 7
+    assert counts.equal(links.edge_attrs()["edge_index"][0].bincount()[sources])
