@@ -6,25 +6,47 @@ from typing import Any
 from pyg_jp.nn.method import Method
 from pyg_jp.training.recipe import Recipe
 
+#: Tuning always validates, so early stopping ends a trial. This only bounds the slowest rates.
+TRIAL_STEPS = 300
+
 
 def protocol(method: str | Method) -> dict[str, Any]:
-    constants = Method.resolve(method)
+    """The settings of an untuned fit."""
+    lr, max_steps = _pace(Method.resolve(method))
     return {
         "loss": "logistic",
         "negatives": "fixed",
         "weight_decay": 0.0,
         "decay": "uniform",
         "optimizer": "sgd",
-        # Normalised weights, and layers, each shrink the gradient.
-        "lr": 3.0 if constants.c3 else 0.1 if constants.b1 else 0.03,
-        "max_steps": 300,
-        "eval_every": 1,
+        "lr": lr,
+        "max_steps": max_steps,
+        # A run spends its first ten steps or so at chance. Validated at every step, as in the
+        # paper, some seeds use up their patience there.
+        "eval_every": 2,
         "patience": 10,
     }
 
 
 def grid(recipe: Recipe) -> Iterator[dict[str, Any]]:
     """What the paper tunes: the learning rate, and LightGCN's layers."""
+    # Adam's trials are annealed, and always run to their end.
+    steps = TRIAL_STEPS if recipe.optimizer == "sgd" else recipe.max_steps
     for factor in (1, 1 / 3, 3, 1 / 10, 10):
+        change = {"lr": float(f"{recipe.lr * factor:.2g}"), "max_steps": steps}
+        # A lower rate stays at chance for longer, so its patience must stretch too.
+        change["eval_every"] = max(round(recipe.eval_every / factor), 1)
         for layers in (3, 1, 5) if recipe.method == "lightgcn" else (recipe.num_layers,):
-            yield {"lr": float(f"{recipe.lr * factor:.2g}"), "num_layers": layers}
+            yield change | {"num_layers": layers}
+
+
+def _pace(method: Method) -> tuple[float, int]:
+    """A rate, and the steps after which validation has peaked at that rate.
+
+    Nothing else restrains a fit without validation: the protocol has no weight decay.
+    """
+    if method.c3 == 1:  # A node's weights sum to 1, not to its degree, so its gradient is small.
+        return 1.0, 30 if method.b2 > 1 else 100
+    if method.b1:  # Smoothing shrinks the gradient, on the way in and on the way out.
+        return 0.1, 50
+    return 0.01, 80

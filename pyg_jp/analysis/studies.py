@@ -1,0 +1,127 @@
+"""Comparisons in which every variant gets its own learning rate, chosen on validation."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import pandas as pd
+
+from pyg_jp.checks import DivergenceError, check_count
+from pyg_jp.nn.method import Method, Norm
+from pyg_jp.predictor import AnyData, LinkPredictor
+from pyg_jp.training import paper
+from pyg_jp.training.recipe import Recipe
+
+#: Keywords of ``LinkPredictor``.
+Settings = dict[str, Any]
+#: For each label, the candidates among which validation chooses.
+Variants = Mapping[str, Sequence[Settings]]
+
+#: Validation costs several steps. Waiting 32 steps also gets a low rate past its slow start.
+_STOPPING = {"max_steps": paper.TRIAL_STEPS, "eval_every": 4, "patience": 8}
+
+
+def compare(
+    variants: Variants,
+    train: AnyData,
+    val: AnyData,
+    test: AnyData,
+    seeds: int = 1,
+    metric: str = "recall@20",
+    **shared: Any,
+) -> pd.DataFrame:
+    """Chooses each variant's best candidate on ``val`` with seed 0, then tests it with each seed.
+
+    Args:
+        shared: Keywords of ``LinkPredictor`` for every fit, such as ``directed`` or ``steps``.
+
+    Returns:
+        A row for each variant: its chosen ``lr``, the mean ``metric`` on ``val`` and on ``test``,
+        and the test's ``std`` over the seeds. The row is NaN if every candidate diverged.
+    """
+    check_count("seeds", seeds, least=1)
+    k = int(metric.partition("@")[2] or 20)
+
+    def fit(settings: Settings, seed: int) -> LinkPredictor:
+        predictor = LinkPredictor(**settings | shared | {"seed": seed})
+        return predictor.fit(train, val, metric=metric)
+
+    def validated(predictor: LinkPredictor) -> float:
+        return float(predictor.history.to_frame()[metric].max())
+
+    def tested(predictor: LinkPredictor) -> float:
+        results = predictor.evaluate(test, k)
+        if metric not in results:
+            raise ValueError(f"test gives no {metric!r}; split with negatives, or rank by recall@K")
+        return results[metric]
+
+    def trials(candidates: Sequence[Settings]) -> Iterator[LinkPredictor]:
+        for settings in candidates:
+            with suppress(DivergenceError):
+                yield fit(settings, 0)
+
+    table = pd.DataFrame(index=list(variants), columns=["lr", "val", "test", "std"], dtype=float)
+    for label, candidates in variants.items():
+        if best := max(trials(candidates), key=validated, default=None):
+            fits = [best, *(fit(best.settings, seed) for seed in range(1, seeds))]
+            on_val, on_test = (pd.Series(map(read, fits)) for read in (validated, tested))
+            table.loc[label] = best.settings["lr"], on_val.mean(), on_test.mean(), on_test.std()
+    return table.rename_axis(columns=metric)
+
+
+def initial_scales(
+    method: str | Method = "mf", scales: Sequence[float] = (0.1, 0.01, 0.001)
+) -> Variants:
+    """One of the paper's methods, started from each standard deviation."""
+    return {f"init_std={scale:g}": _rates(_paper(method) | {"init_std": scale}) for scale in scales}
+
+
+def normalizations(train: AnyData, num_layers: int = 3, **shared: Any) -> Variants:
+    """The paper's LightGCN under each normalisation of the adjacency.
+
+    Without normalisation Z starts so large that every sigmoid is saturated. To compare shapes
+    and not sizes, ``none, rescaled`` shrinks the start until Z is as large as the symmetric one.
+    """
+
+    def settings(norm: Norm) -> Settings:
+        return _paper(Method(b1=num_layers, norm=norm))
+
+    def size_of_z(norm: Norm) -> float:
+        probe = LinkPredictor(**settings(norm) | shared | {"steps": 0}).fit(train).fitted
+        return float(probe.model.get_embedding(probe.graph).norm())
+
+    gain = size_of_z("none") / size_of_z("symmetric")
+    # P acts twice in a step, so the rate shrinks by the square.
+    none = settings("none") | {"lr": settings("none")["lr"] / gain**2}
+    wide = (1, 1 / 3, 3, 1 / 10, 1 / 30, 1 / 100)
+    return {
+        "symmetric": _rates(settings("symmetric")),
+        "row": _rates(settings("row")),
+        "none": _rates(none, wide),
+        "none, rescaled": _rates(none | {"init_std": Recipe.init_std / gain}, wide),
+    }
+
+
+def ablation() -> Variants:
+    """From the paper's LightGCN to the default for user-item graphs, one change at a time."""
+    default = Recipe()
+    original = _paper("lightgcn")
+    fresh = original | {"negatives": default.negatives}
+    # Without decay Adam peaks within a few steps, so every step is validated.
+    adam = fresh | {"optimizer": "adam", "lr": default.lr / 3, "max_steps": default.max_steps}
+    adam |= {"eval_every": 1, "patience": 10}
+    return {
+        "paper's LightGCN": _rates(original),
+        "+ fresh negatives": _rates(fresh),
+        "+ Adam": _rates(adam),
+        "+ softmax": _rates(adam | {"loss": default.loss}),
+        "+ decay by degree": [default.settings],
+    }
+
+
+def _paper(method: str | Method) -> Settings:
+    return paper.protocol(method) | _STOPPING | {"method": method}
+
+
+def _rates(settings: Settings, factors: Sequence[float] = (1, 1 / 3, 3)) -> list[Settings]:
+    return [settings | {"lr": float(f"{settings['lr'] * factor:.1g}")} for factor in factors]

@@ -1,0 +1,46 @@
+import statistics
+from itertools import pairwise
+
+import pytest
+
+from pyg_jp import LinkPredictor
+from pyg_jp.analysis import ablation, compare, initial_scales, normalizations
+
+
+def test_compare_chooses_on_validation_and_averages_the_test_over_seeds(splits):
+    train, val, test = splits
+    candidates = [{"method": "lightgcn", "lr": lr} for lr in (1e-6, 0.3, 1e30)]
+    variants = {"some": candidates, "none": candidates[2:]}
+    table = compare(variants, *splits, seeds=2, metric="ndcg@5", steps=10)
+
+    fits = [
+        LinkPredictor("lightgcn", steps=10, lr=0.3, seed=seed).fit(train, val, metric="ndcg@5")
+        for seed in (0, 1)
+    ]
+    on_val, on_test = ([fit.evaluate(part, 5)["ndcg@5"] for fit in fits] for part in (val, test))
+    wanted = [0.3, statistics.mean(on_val), statistics.mean(on_test), statistics.stdev(on_test)]
+    assert table.loc["some"].tolist() == pytest.approx(wanted, abs=1e-6)
+    assert table.loc["none"].isna().all()
+
+
+def test_a_metric_that_the_test_cannot_give_is_named(splits):
+    with pytest.raises(ValueError, match="test gives no 'auc'"):
+        compare(initial_scales(), *splits, metric="auc", steps=1)
+
+
+def test_the_rescaled_start_is_as_large_as_the_symmetric_one(splits):
+    sizes = {
+        label: LinkPredictor(steps=0, **candidates[0]).fit(splits[0]).get_embedding()
+        for label, candidates in normalizations(splits[0]).items()
+    }
+    sizes = {label: sum(float(part.square().sum()) for part in z) for label, z in sizes.items()}
+    assert sizes["none, rescaled"] == pytest.approx(sizes["symmetric"], rel=1e-3)
+    assert sizes["none"] > 100 * sizes["symmetric"]
+
+
+def test_the_ablation_changes_one_thing_at_a_time_and_ends_at_the_default(splits):
+    rungs = [LinkPredictor(steps=0, **c[0]).fit(splits[0]).settings for c in ablation().values()]
+    watched = ("negatives", "optimizer", "loss", "weight_decay", "num_layers", "init_std")
+    changes = [[name for name in watched if a[name] != b[name]] for a, b in pairwise(rungs)]
+    assert changes == [["negatives"], ["optimizer"], ["loss"], ["weight_decay"]]
+    assert rungs[-1] == LinkPredictor(steps=0).fit(splits[0]).settings
