@@ -28,7 +28,12 @@ def read(path: Path, layout: Layout, **kind: Any) -> Data | HeteroData:
     for role in keywords.keys() & {"src", "dst", "weight", "time"}:
         text = keywords[role]
         keywords[role] = int(text) if re.fullmatch(r"-?\d+", text) else text.removeprefix("name:")
-    return read_edges(path, **keywords | kind)
+    try:
+        return read_edges(path, **keywords | kind)
+    except ValueError as error:
+        if digits := re.match(r"\w+=(\d+) matches none", str(error)):
+            raise ValueError(f"{error} For a name of digits, write name:{digits[1]}.") from None
+        raise
 
 
 def read_like(model: Links, path: Path, layout: Layout) -> Links:

@@ -68,7 +68,7 @@ def explain(
     format: Formatted = None,
     device: Device = "cpu",
 ) -> None:
-    """Split a pair's score over the source's known links, largest first."""
+    """Split a pair's score over the source's known links."""
     from pyg_jp.cli.ids import typed
     from pyg_jp.cli.output import Sink
 
@@ -92,7 +92,7 @@ def similar(
     format: Formatted = None,
     device: Device = "cpu",
 ) -> None:
-    """List the nodes most like the given ones, by the cosine of their embeddings."""
+    """List the nodes most like the given ones, by cosine."""
     if not (ids or ids_file):
         raise BadParameter("give at least one id, or --ids-file")
     from pyg_jp.cli.ids import gathered

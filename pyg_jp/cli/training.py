@@ -63,7 +63,7 @@ def fit(
         bool, Option("--resume", help="Continue the fit in -o, if any, and save as it goes.")
     ] = False,
 ) -> None:
-    """Report quality on held-out links, then save a model trained on every link.
+    """Report held-out quality, and save a model of every link.
 
     The links are in the first two columns, unless --src and --dst say otherwise.
     """
@@ -118,7 +118,7 @@ def evaluate(
     format: Formatted = None,
     device: Device = "cpu",
 ) -> None:
-    """Measure a model and a baseline on links that it was not trained on.
+    """Measure a model and a baseline on unseen links.
 
     The columns are found by the names that they had in training, or else are the first two.
     """
@@ -148,7 +148,7 @@ def update(
     steps: Steps = None,
     device: Device = "cpu",
 ) -> None:
-    """Add new links and nodes to a model, and train on from where it is.
+    """Add new links and nodes to a model, without a full fit.
 
     The columns are found by the names that they had in training, or else are the first two.
     """

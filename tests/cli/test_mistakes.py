@@ -17,6 +17,7 @@ from pyg_jp.cli.messages import respelled
         ("fit plays.csv -o m --set bias", 2, "NAME=VALUE"),
         ("fit absent.csv -o m", 1, "absent.csv: No such file"),
         ("fit plays.csv -o m --src who", 1, "--src 'who' matches none"),
+        ("fit plays.csv -o m --weight 2024", 1, "write name:2024"),
         ("fit plays.csv -o m --dim 0", 1, "--embedding-dim must be"),
         ("fit plays.csv -o m --set bais=true", 1, "Did you mean bias?"),
         ("fit plays.csv -o m --device cuda:99", 1, "use --device 'cpu'"),
