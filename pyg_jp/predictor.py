@@ -29,7 +29,7 @@ from pyg_jp.training.history import History
 from pyg_jp.training.loop import Callback, Progress, Run
 from pyg_jp.training.options import Options, checked_device
 from pyg_jp.training.sharding import Shards
-from pyg_jp.training.update import continued
+from pyg_jp.training.update import continued, joined
 
 AnyData: TypeAlias = Data | HeteroData
 PathLike = str | os.PathLike[str]
@@ -140,7 +140,7 @@ class LinkPredictor:
         """Adds new links, with any new nodes, and continues from the current state."""
         check_count("steps", steps or 0)
         fitted, shards = self.fitted, Shards.join(self.device, self.distributed)
-        links = fitted.links.union(self._links(data))
+        links = joined(fitted.links, self._links(data))
         shards.check_same(links.index, links.weight, repr(self.options))
         memory.check(links, fitted.recipe, shards)
         run = continued(fitted, links, self.options.seed, shards, steps)

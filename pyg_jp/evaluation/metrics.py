@@ -56,7 +56,7 @@ def ranking_metrics(
 
 def pair_metrics(positive: Tensor, negative: Tensor, k: int) -> dict[str, float]:
     """AUC and AP, with Hits@K and MRR as OGB defines them, each link against all negatives."""
-    positive, negative = positive.cpu(), negative.cpu().sort().values
+    positive, negative = positive.cpu().contiguous(), negative.cpu().sort().values
     scores = torch.cat([positive, negative]).numpy()
     labels = (torch.arange(len(scores)) < len(positive)).numpy()
     above = len(negative) - torch.searchsorted(negative, positive, right=True)

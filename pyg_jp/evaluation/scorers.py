@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from pyg_jp.data.links import Links
-from pyg_jp.nn.topk import top_k
+from pyg_jp.nn.topk import dense_scores, top_k
 
 #: Numbers gathered at once when scoring pairs.
 CHUNK = 2**21
@@ -47,7 +47,7 @@ class Factors:
         return self.total(scores) if self.total else scores
 
     def rows(self, src: Tensor) -> Tensor:
-        scores = self.src[src] @ self.dst.T
+        scores = dense_scores(self.src[src], self.dst)
         return self.total(scores) if self.total else scores
 
     def finite(self) -> bool:

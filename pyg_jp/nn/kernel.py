@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from pyg_jp.nn.sparse import Into, Matrix, Pairs
+from pyg_jp.nn.topk import dense_scores
 
 Sign = Literal["+", "-"]
 
@@ -113,11 +114,7 @@ class Block:
     ) -> None:
         self.kernel, self.rows, self.cols, self.right = kernel, rows, cols, right
         self.left = kernel.left.index_select(0, rows)
-        # Rows that lie a power of two apart share cache sets, which slowed Sᵀ Z by a third.
-        padded = right.new_empty(len(rows), (len(cols) + 15) // 16 * 16 | 16)
-        self.scores = padded[:, : len(cols)]
-        self.scores.addmm_(self.left, right.T, beta=0, alpha=1 / unit)
-        kernel.total(padded)
+        self.scores = kernel.total(dense_scores(self.left, right, 1 / unit))
 
     def push(self, value: Tensor, scale: Tensor, neg_weight: float = 1.0) -> None:
         """Pushes by ``scale * value``. A scale for each row is applied to the narrow matrices."""

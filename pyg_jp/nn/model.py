@@ -19,7 +19,7 @@ from pyg_jp.nn.kernel import Kernel, Observer, Workspace
 from pyg_jp.nn.method import Method
 from pyg_jp.nn.objective import Objective, as_batch, check_aligned
 from pyg_jp.nn.sparse import Pairs
-from pyg_jp.nn.topk import top_k
+from pyg_jp.nn.topk import dense_scores, top_k
 
 
 class JustPropagate(LightGCN):
@@ -168,7 +168,7 @@ class JustPropagate(LightGCN):
         nodes = torch.arange(len(left), device=left.device)
         src, dst = (nodes if index is None else nodes[index] for index in (src_index, dst_index))
         right = right[dst]
-        return dst[top_k(lambda rows: left[rows] @ right.T, src, len(dst), k)[1]]
+        return dst[top_k(lambda rows: dense_scores(left[rows], right), src, len(dst), k)[1]]
 
     @torch.no_grad()
     def step(

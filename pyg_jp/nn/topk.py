@@ -11,6 +11,16 @@ CHUNK = 6 * 2**20
 BUCKET = 32
 
 
+def dense_scores(left: Tensor, right: Tensor, scale: float = 1.0) -> Tensor:
+    """``scale * left @ right.T``, in rows that lie an odd number of cache lines apart.
+
+    Rows off a cache line halve the speed of this product, and rows a power of two apart cost the
+    next one a third.
+    """
+    padded = right.new_empty(len(left), (len(right) + 15) // 16 * 16 | 16)
+    return padded[:, : len(right)].addmm_(left, right.T, beta=0, alpha=scale)
+
+
 def top_k(
     score: Callable[[Tensor], Tensor],
     rows: Tensor,

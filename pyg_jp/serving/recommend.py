@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from pyg_jp.data.nodes import Nodes
-from pyg_jp.nn.topk import top_k
+from pyg_jp.nn.topk import dense_scores, top_k
 from pyg_jp.serving.fold_in import fold_in
 from pyg_jp.training.fitted import Fitted
 
@@ -82,7 +82,7 @@ def _search(
             "lower k, or ask for fewer ids at a time"
         )
     rows, hidden = rows.to(left.device), hidden.to(left.device)
-    found = top_k(lambda chunk: left[chunk] @ right.T, rows, len(right), k, hidden)
+    found = top_k(lambda chunk: dense_scores(left[chunk], right), rows, len(right), k, hidden)
     scores, columns = (part.cpu() for part in found)
     if allowed is not None:
         columns = allowed.nonzero().squeeze(1)[columns].where(columns >= 0, -1)

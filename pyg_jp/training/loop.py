@@ -22,6 +22,9 @@ from pyg_jp.training.sharding import Shards
 #: Adam's memory is short because a fit is: with (0.9, 0.99) it needs twice the steps.
 BETAS = (0.5, 0.9)
 
+#: Seconds before the progress bar appears, so that short fits show none.
+BAR_DELAY = 0.5
+
 #: Gets each step's row of the history, and returns True to stop the run.
 Callback = Callable[[dict[str, Any]], bool | None]
 
@@ -82,7 +85,12 @@ class Run:
         seconds = history[-1]["seconds"] if history else time.perf_counter() - self.began
         quiet = True if self.shards.rank else None  # None shows the bar on a terminal only.
         with tqdm(
-            desc="fit", total=self.steps, initial=len(history), disable=quiet, leave=False, delay=1
+            desc="fit",
+            total=self.steps,
+            initial=len(history),
+            disable=quiet,
+            leave=False,
+            delay=BAR_DELAY,
         ) as bar:
             while len(history) < self.steps and self.progress.stale < self.patience:
                 started = time.perf_counter()

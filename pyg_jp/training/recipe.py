@@ -45,6 +45,8 @@ class Recipe:
         check_count("max_steps", self.max_steps)
         check_count("eval_every", self.eval_every, least=1)
         check_count("patience", self.patience, least=1)
+        if self.method != "auto" and self.norm != "symmetric":
+            raise ValueError("norm belongs to method='auto'; for another, pass Method(norm=...)")
         check_number("dislike_weight", self.dislike_weight)
         # At zero every gradient is zero, and nothing would ever be learned.
         check_number("init_std", self.init_std, least=1e-30)

@@ -10,6 +10,19 @@ from pyg_jp.training.loop import Run
 from pyg_jp.training.sharding import Shards
 
 
+def joined(old: Links, new: Links) -> Links:
+    """Both sets of links. Where only one has weights, the other's links get its typical weight."""
+    if (old.weight is None) != (new.weight is None) and new.num_links:
+        known = new.weight if old.weight is None else old.weight
+        assert known is not None
+        typical = known.abs().median()
+        old, new = (
+            replace(part, weight=typical.expand(part.num_links)) if part.weight is None else part
+            for part in (old, new)
+        )
+    return old.union(new)
+
+
 def continued(fitted: Fitted, links: Links, seed: int, shards: Shards, steps: int | None) -> Run:
     """A short, gentle run on ``links``, which hold the fitted ones in their old rows."""
     recipe = fitted.recipe

@@ -94,7 +94,7 @@ def test_groups_average_close_to_the_exact_softmax(kind):
 
     (loss, exact), (sampled_loss, sampled) = mean_step(120, 1), mean_step(40, 100)
     assert 0 < (sampled - exact).norm() < 0.05 * exact.norm()
-    assert sampled_loss == pytest.approx(loss, rel=0.01)
+    assert float(sampled_loss) == pytest.approx(float(loss), rel=0.01)
 
 
 def test_groups_find_each_node_among_its_candidates():

@@ -1,0 +1,38 @@
+import graphs
+import pytest
+
+from pyg_jp import LinkPredictor
+from pyg_jp.data.links import links_of
+from pyg_jp.transforms import LinkSplit
+
+
+def test_without_val_it_refits_on_every_link():
+    data = graphs.communities()
+    predictor = LinkPredictor(steps=10).fit(data, tune=5, metric="ap")
+    assert list(predictor.trials.columns[-2:]) == ["ap", "chosen"]
+    assert (len(predictor.trials), predictor.trials.chosen.sum()) == (5, 1)
+    assert predictor.fitted.links.num_links == links_of(data).num_links
+    again = LinkPredictor(**predictor.settings).fit(data)
+    assert again.get_embedding()[0].equal(predictor.get_embedding()[0])
+
+
+def test_it_repairs_a_wrong_default_and_leaves_given_settings_alone(monkeypatch):
+    monkeypatch.setattr("pyg_jp.training.defaults.closure", lambda links: 9)
+    train, val, test = LinkSplit(0.2, 0.1, neg_sampling_ratio=1.0)(graphs.KINDS["unlike"][0]())
+    default = LinkPredictor(num_layers=2).fit(train, val)
+    tuned = LinkPredictor(num_layers=2).fit(train, val, tune=True)
+    assert (tuned.settings["negative_dims"], tuned.settings["num_layers"]) == (32, 2)
+    assert "num_layers" not in tuned.trials
+    assert tuned.evaluate(test)["auc"] > default.evaluate(test)["auc"] + 0.1
+
+
+def test_a_diverging_trial_is_shown_and_passed_over(monkeypatch):
+    monkeypatch.setattr("pyg_jp.training.paper.grid", lambda _: [{"lr": 1e30}, {"lr": 0.1}])
+    tuned = LinkPredictor("mf").fit(graphs.tastes(), tune=True)
+    assert tuned.trials["recall@20"].isna().tolist() == [True, False]
+    assert tuned.settings["lr"] == 0.1
+
+
+def test_an_unknown_metric_is_refused():
+    with pytest.raises(ValueError, match="recall@K"):
+        LinkPredictor().fit(graphs.tastes(), tune=True, metric="accuracy")
