@@ -164,3 +164,15 @@ def test_self_loops_and_node_attributes_stay():
 def test_bad_options_are_refused_at_construction(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         LinkSplit(**options)
+
+
+@pytest.mark.parametrize("directed", [True, False])
+def test_a_split_by_time_keeps_later_repeats_out_of_the_weights(directed):
+    rows = torch.tensor(
+        [(0, 1, 1), (0, 1, 2), (1, 2, 3), (2, 3, 4), (0, 1, 4), (3, 4, 5), (0, 1, 6)]
+    )
+    rows = rows if directed else torch.cat([rows, rows[:, [1, 0, 2]]])
+    data = Data(edge_index=rows[:, :2].T, time=rows[:, 2], edge_weight=torch.ones(len(rows)))
+    data.num_nodes = 5
+    parts = LinkSplit(1, 1, by="time", directed=directed)(data)
+    assert [part.edge_weight[0] for part in parts] == [2, 2, 3]

@@ -88,9 +88,10 @@ def _by_name(model: Links, path: Path, layout: Layout) -> Links | None:
         if _swapped(model, table):
             warnings.warn("--src and --dst look swapped, going by the model's ids", stacklevel=2)
         return table
-    if model.kind != "bipartite" or layout.header is False:
+    ends = (model.src.name, model.dst.name) if model.kind == "bipartite" else model.ends
+    if len(set(ends)) != 2 or layout.header is False:
         return None
-    names = {"src": model.src.name, "dst": model.dst.name}
+    names = dict(zip(("src", "dst"), ends, strict=True))
     sought: dict[str, Any] = {r: f"name:{n}" for r, n in names.items() if not getattr(layout, r)}
     try:
         return _columns(model, path, replace(layout, **sought))
@@ -113,7 +114,7 @@ def _by_position(model: Links, path: Path, layout: Layout) -> Links:
         if _swapped(model, table):
             raise ValueError(f"{columns} of {path} hold the model's {sides} ids swapped; {cure}")
         note(f"Reading {columns} as {sides}. If that is wrong, {cure}.")
-    elif model.kind == "directed":  # The model does not record which column it took for which.
+    elif model.kind == "directed":  # No names to go by, in training or here.
         note(f"Reading links as from column {first!r} to {second!r}. If that is wrong, {cure}.")
     if _known(model.src, table.src) + _known(model.dst, table.dst) == 0:
         raise ValueError(f"the model knows no id in {columns} of {path}; {cure}")

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from pyg_jp.predictor import LinkPredictor
 
 Unweighted = Annotated[
-    bool, Option("--unweighted", help="Give each link the weight 1, in a model with weights.")
+    bool, Option("--unweighted", help="Give each link the median weight, in a model with weights.")
 ]
 
 
@@ -180,7 +180,7 @@ def _check_weights(needed: bool, layout: Layout, unweighted: bool) -> None:
     if needed and not (layout.weight or unweighted):
         raise ValueError(
             "the model was fitted with weights; name their column with --weight, or pass "
-            "--unweighted to give each link the weight 1"
+            "--unweighted to give each link the median weight"
         )
 
 

@@ -31,6 +31,8 @@ class Links:
     index: Tensor
     weight: Tensor | None = None
     time: Tensor | None = None
+    #: The columns that a directed graph was read from. Nothing else tells its two ends apart.
+    ends: tuple[str, ...] = ()
 
     @classmethod
     def merged(
@@ -95,7 +97,8 @@ class Links:
             ).float()
         if self.time is not None and other.time is not None:
             time = torch.cat([self.time, other.time])
-        return Links.merged(self.kind, src, dst, torch.cat([self.index, added], 1), weight, time)
+        index = torch.cat([self.index, added], 1)
+        return replace(Links.merged(self.kind, src, dst, index, weight, time), ends=self.ends)
 
     def check_alike(self, other: Links) -> None:
         """Refuse links of another kind, or between other node types."""
@@ -107,6 +110,11 @@ class Links:
             raise ValueError(
                 f"Expected {ours} links, got {theirs} links. Build both graphs the same way, "
                 "with the same node types in the same order."
+            )
+        if self.ends and self.ends == other.ends[::-1] != other.ends:
+            raise ValueError(
+                f"Expected links from {self.ends[0]!r} to {self.ends[1]!r}, got the reverse. "
+                "Swap `src` and `dst`."
             )
 
     def edge_attrs(self) -> dict[str, Tensor]:
@@ -123,7 +131,8 @@ class Links:
         """A HeteroData with relations `to` and `rev_to` if bipartite, or else a Data."""
         attrs = {key: values.clone() for key, values in self.edge_attrs().items()}
         if self.kind != "bipartite":
-            return Data(**attrs, **_node_attrs(self.src))
+            ends = {"ends": "\n".join(self.ends)} if self.ends else {}
+            return Data(**attrs, **_node_attrs(self.src), **ends)
         data = HeteroData()
         for nodes in (self.src, self.dst):
             data[nodes.name].update(_node_attrs(nodes))
@@ -147,7 +156,10 @@ def links_in(relation: Relation, directed: bool) -> Links:
     index, weight, time = relation.edges()
     if src is not dst or directed:
         kind: Kind = "directed" if src is dst else "bipartite"
-        return Links.merged(kind, src, dst, index, weight, time)
+        # One string, because PyG takes a list as long as the edges for an attribute of theirs.
+        ends = relation.store.get("ends")
+        ends = tuple(ends.split("\n")) if isinstance(ends, str) else ()
+        return replace(Links.merged(kind, src, dst, index, weight, time), ends=ends)
 
     def half(rows: Tensor, cols: Tensor) -> Links:
         which = (rows <= cols).nonzero().squeeze(1)

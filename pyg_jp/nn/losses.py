@@ -29,16 +29,28 @@ def repel(kernel: Kernel, pairs: Pairs, neg_weight: float = 1.0) -> Tensor:
     return -neg_weight * (pairs.weight * F.logsigmoid(-scores)).sum()
 
 
-def repel_all(kernel: Kernel, graph: Graph, mass: Tensor, neg_weight: float = 1.0) -> Tensor:
-    """``repel`` with every non-link as a negative, sharing the total weight ``mass`` equally."""
+def repel_all(
+    kernel: Kernel, graph: Graph, mass: Tensor, neg_weight: float = 1.0, missing: float = 0.0
+) -> Tensor:
+    """``repel`` with every non-link as a negative, sharing the total weight ``mass`` equally.
+
+    If a share m of the true links is ``missing``, a non-link costs ``-log(1 - (1 - m) σ(S))``, over
+    ``1 - m``. That is bounded, so a pair that everything else speaks for is no longer pushed.
+    """
     loss, count = mass.new_zeros(()), graph.derived("non-links", lambda: _count_non_links(graph))
-    weight = mass / max(count, 1)
+    weight, seen = mass / max(count, 1), 1 - missing
     for rows, first, taken in graph.derived("strips", lambda: list(_strips(graph))):
         cols = torch.arange(first, graph.num_nodes, device=graph.device)
         block = Block(kernel, rows, cols, kernel.right[first:])
-        block.scores[taken] = -torch.inf
-        loss += F.softplus(block.scores, threshold=40).sum()
-        block.push(block.scores.sigmoid_(), weight, neg_weight)
+        scores = block.scores.index_put_(taken, mass.new_full((), -torch.inf))
+        if missing:
+            unlinked = 1 - seen * scores.sigmoid_()
+            scores.addcmul_(scores, scores, value=-1).div_(unlinked)
+            loss -= unlinked.log_().sum() / seen
+        else:
+            loss += F.softplus(scores, threshold=40).sum()
+            scores.sigmoid_()
+        block.push(scores, weight, neg_weight)
     return neg_weight * weight * loss
 
 

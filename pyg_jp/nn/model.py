@@ -12,12 +12,12 @@ from torch_geometric.typing import Adj, OptTensor
 from torch_geometric.utils import is_sparse, to_edge_index
 
 from pyg_jp.checks import DivergenceError, check_choice, check_count, check_number
-from pyg_jp.nn.conv import PropagationConv, as_pairs
+from pyg_jp.nn.conv import PropagationConv
 from pyg_jp.nn.edges import checked_edges
 from pyg_jp.nn.graph import Graph
 from pyg_jp.nn.kernel import Kernel, Observer, Workspace
 from pyg_jp.nn.method import Method
-from pyg_jp.nn.objective import Objective, as_batch, check_aligned
+from pyg_jp.nn.objective import Objective
 from pyg_jp.nn.sparse import Pairs
 from pyg_jp.nn.topk import dense_scores, top_k
 
@@ -36,6 +36,7 @@ class JustPropagate(LightGCN):
         decay: ``"uniform"``, or ``"degree"`` to scale each node's decay by its degree.
         negatives: Drawn anew at each step (``"uniform"``, ``"popularity"``), drawn once
             (``"fixed"``), or every non-link (``"all"``).
+        missing: With ``negatives="all"``, the share of true links that the graph is taken to lack.
         group_size: The destinations in one group of the softmax loss.
         negative_dims: Counts this many dimensions negatively, so that unlike nodes can link.
         bias, bias_decay: Adds ``b_u + b_v`` to each score, with a weight decay of its own.
@@ -59,6 +60,7 @@ class JustPropagate(LightGCN):
         window: int = 5,
         decay: str = "uniform",
         negatives: str = "uniform",
+        missing: float = 0.0,
         group_size: int = 1024,
         negative_dims: int = 0,
         bias: bool = False,
@@ -81,7 +83,7 @@ class JustPropagate(LightGCN):
 
         self.init_std, self.seed, self.num_src = init_std, seed, num_src
         self.decay, self.bias_decay = decay, bias_decay
-        self.objective = Objective(loss, negatives, group_size)
+        self.objective = Objective(loss, negatives, group_size, missing)
         self.workspace = Workspace()
         #: Sums a tensor over the processes that share the columns. None in a single process.
         self.total: Callable[[Tensor], Tensor] | None = None
@@ -193,7 +195,7 @@ class JustPropagate(LightGCN):
         """
         graph = self.prepare(edge_index, edge_weight)
         graph.check_undirected()
-        batch, negatives = self._supervision(
+        batch, negatives = self.objective.supervision(
             graph, edge_index, pos_edge_index, neg_edge_index, neg_edge_weight
         )
         seed = self._next_seed()
@@ -265,20 +267,6 @@ class JustPropagate(LightGCN):
             return torch.ones_like(graph.degree)
         # A node without links is only ever pushed. With no decay it would drift for ever.
         return graph.degree.where(graph.degree > 0, 1)
-
-    def _supervision(
-        self, graph: Graph, edges: Adj | Graph, pos: OptTensor, neg: OptTensor, weight: OptTensor
-    ) -> tuple[Pairs | None, Pairs | None]:
-        if neg is None and weight is not None:
-            raise ValueError("neg_edge_weight was given without neg_edge_index")
-        negatives = None if neg is None else as_pairs(neg, weight, graph, "neg_edge")
-        aligned = negatives is not None and self.objective.loss == "bpr"
-        if aligned and pos is None and isinstance(edges, Tensor) and not is_sparse(edges):
-            pos = edges[:, edges[0] < edges[1]]  # In the caller's order, as their negatives are.
-        batch = None if pos is None else as_batch(as_pairs(pos, None, graph, "pos_edge"), graph)
-        if negatives and aligned:
-            check_aligned(batch or graph.links, negatives)
-        return batch, negatives
 
     def _next_seed(self) -> int:
         """A seed for each step, so that a resumed run needs no generator's state."""

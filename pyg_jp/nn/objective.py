@@ -4,10 +4,12 @@ from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Generator, Tensor
+from torch_geometric.typing import Adj, OptTensor
+from torch_geometric.utils import is_sparse
 
-from pyg_jp.checks import check_choice, check_count
+from pyg_jp.checks import check_choice, check_count, check_number
 from pyg_jp.nn import losses, sampling, weights
-from pyg_jp.nn.conv import PropagationConv
+from pyg_jp.nn.conv import PropagationConv, as_pairs
 from pyg_jp.nn.graph import Graph, check_crossing
 from pyg_jp.nn.kernel import Kernel
 from pyg_jp.nn.sparse import Pairs
@@ -21,6 +23,7 @@ class Objective:
     loss: str
     negatives: str
     group_size: int
+    missing: float
     #: The seed of fixed negatives: the same links always get the same ones.
     fixed_seed: int | None = None
     _fixed: tuple[Pairs, Pairs] | None = field(default=None, repr=False)
@@ -29,9 +32,29 @@ class Objective:
         check_choice("loss", self.loss, LOSSES)
         check_choice("negatives", self.negatives, NEGATIVES)
         check_count("group_size", self.group_size, least=4)
+        check_number("missing", self.missing, most=0.99)
+        if self.missing and self.negatives != "all":
+            raise ValueError("missing needs negatives='all'")
         if self.loss != "logistic":
             allowed = NEGATIVES[:3] if self.loss == "bpr" else NEGATIVES[:1]
             check_choice(f"with loss={self.loss!r}, negatives", self.negatives, allowed)
+
+    def supervision(
+        self, graph: Graph, edges: Adj | Graph, pos: OptTensor, neg: OptTensor, weight: OptTensor
+    ) -> tuple[Pairs | None, Pairs | None]:
+        """The caller's batch of links and negatives, checked. None stands for the default."""
+        if neg is None and weight is not None:
+            raise ValueError("neg_edge_weight was given without neg_edge_index")
+        if neg is not None and self.loss == "softmax":
+            raise ValueError("the softmax loss draws its own negatives; omit neg_edge_index")
+        negatives = None if neg is None else as_pairs(neg, weight, graph, "neg_edge")
+        aligned = negatives is not None and self.loss == "bpr"
+        if aligned and pos is None and isinstance(edges, Tensor) and not is_sparse(edges):
+            pos = edges[:, edges[0] < edges[1]]  # In the caller's order, as their negatives are.
+        batch = None if pos is None else _as_batch(as_pairs(pos, None, graph, "pos_edge"), graph)
+        if negatives and aligned:
+            _check_aligned(batch or graph.links, negatives)
+        return batch, negatives
 
     def send(
         self,
@@ -44,8 +67,6 @@ class Objective:
     ) -> Tensor:
         """Sends K+ and K- to the kernel, and returns the loss."""
         if self.loss == "softmax":
-            if negatives is not None:
-                raise ValueError("the softmax loss draws its own negatives; omit neg_edge_index")
             supervised = graph if batch is None else _graph_of(batch, graph)
             loss = losses.softmax(kernel, supervised, self.group_size, generator)
         elif self.loss == "bpr":
@@ -55,7 +76,8 @@ class Objective:
             positives = weights.positive(conv.method, graph, batch, generator)
             loss = losses.attract(kernel, positives)
             if negatives is None and self.negatives == "all":
-                loss += losses.repel_all(kernel, graph, positives.weight.sum(), conv.neg_weight)
+                mass = positives.weight.sum()
+                loss += losses.repel_all(kernel, graph, mass, conv.neg_weight, self.missing)
             else:
                 negatives = negatives or self._draw(graph, batch or graph.links, generator)
                 negatives = weights.negative(conv.method, negatives)
@@ -78,7 +100,7 @@ class Objective:
         return self._fixed[1]
 
 
-def as_batch(pairs: Pairs, graph: Graph) -> Pairs:
+def _as_batch(pairs: Pairs, graph: Graph) -> Pairs:
     """Supervised links, source first, with their weights in the graph, or 1 if not in it."""
     src, dst = pairs.src, pairs.dst
     if graph.num_src is not None:
@@ -91,7 +113,7 @@ def as_batch(pairs: Pairs, graph: Graph) -> Pairs:
     return replace(pairs, src=src, dst=dst, weight=weight)
 
 
-def check_aligned(links: Pairs, negatives: Pairs) -> None:
+def _check_aligned(links: Pairs, negatives: Pairs) -> None:
     if (
         len(links.src) != len(negatives.src)
         or not ((links.src == negatives.src) | (links.dst == negatives.src)).all()

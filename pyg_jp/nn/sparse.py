@@ -12,7 +12,6 @@ from torch_geometric import EdgeIndex
 
 from pyg_jp.nn.method import Norm
 
-
 #: Numbers in one piece of a product that is written into a given matrix.
 PIECE = 2**19
 

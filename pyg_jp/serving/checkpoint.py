@@ -29,7 +29,8 @@ def write(
 ) -> None:
     check_writable(path)
     sides = [links.src, links.dst] if links.kind == "bipartite" else [links.src]
-    description = description | {"kind": links.kind, "nodes": [_describe(side) for side in sides]}
+    description = description | {"kind": links.kind, "ends": links.ends}
+    description |= {"nodes": [_describe(side) for side in sides]}
     text = json.dumps(description, default=_plain).encode()
     columns = {"links/index": links.index, "links/weight": links.weight, "links/time": links.time}
     tensors = tensors | {name: value for name, value in columns.items() if value is not None}
@@ -66,7 +67,8 @@ def read(path: Path) -> tuple[Links, dict[str, Any], dict[str, Tensor]]:
         for side in description.pop("nodes")
     ]
     index, weight, time = (tensors.pop(f"links/{n}", None) for n in ("index", "weight", "time"))
-    links = Links(description.pop("kind"), sides[0], sides[-1], index, weight, time)
+    kind, ends = description.pop("kind"), tuple(description.pop("ends"))
+    links = Links(kind, sides[0], sides[-1], index, weight, time, ends)
     return links, description, tensors
 
 

@@ -7,8 +7,8 @@ from pyg_jp.nn.sparse import normalizer
 from pyg_jp.training.fitted import Fitted
 
 #: How firmly the stranger's own embedding is held near zero, for each known link.
-FIRMNESS = 0.5
-ITERATIONS = 10
+FIRMNESS = 0.6
+ITERATIONS = 8
 
 
 def fold_in(fitted: Fitted, known: Tensor) -> Tensor:

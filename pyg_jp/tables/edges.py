@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from dataclasses import replace
 from numbers import Integral
 
 import numpy as np
@@ -108,7 +109,8 @@ def read_edges(
     links = Links.merged(kind, sources, targets, index, weights, times)
     if weights is not None:
         _warn_of_zeros(table, links, index, weights)
-    return links.to_data()
+    ends = tuple(plain(table.columns[role].name) for role in ("src", "dst"))
+    return replace(links, ends=ends if directed and all(ends) else ()).to_data()
 
 
 def _nodes(table: Table, kind: Kind) -> tuple[Nodes, Nodes, torch.Tensor]:

@@ -22,9 +22,10 @@ def choose(links: Links | None, given: dict[str, Any]) -> Recipe:
         defaults = _plain(links, given["embedding_dim"])
     if method != "auto" and given.get("optimizer") == "adam":
         defaults["lr"] = 0.1  # Adam's rate does not follow the size of the gradient.
-    if "loss" not in given and (
-        given.get("negatives", "uniform") != "uniform" or given.get("neg_weight", 1) != 1
-    ):
+    if given.get("missing"):
+        defaults["negatives"] = "all"
+    asked = (defaults | given).get("negatives", "uniform"), given.get("neg_weight", 1)
+    if asked != ("uniform", 1):  # The softmax loss has no use for these.
         defaults["loss"] = "logistic"
     if given.get("loss", "logistic") != "logistic":
         defaults["neg_weight"] = 1.0
@@ -56,7 +57,8 @@ def _plain(links: Links, width: int) -> dict[str, Any]:
         rarity = liked / (links.num_links - liked)
         settings |= {"dislike_weight": min(max(rarity, 1.0), 5.0), "neg_weight": 0.15}
         settings |= {"weight_decay": 0.04, "num_layers": max(settings["num_layers"], 2)}
-    elif links.kind == "undirected" and closure(links) < 1.5:
+    elif links.kind == "undirected" and (degree >= 100 or closure(links) < 1.5):
+        # With many links a node, the data itself can decide what to do with negative dimensions.
         settings |= {"negative_dims": width // 2, "neg_weight": 1.0}
     return settings
 

@@ -190,7 +190,7 @@ class Run:
         generator, width = torch.Generator().manual_seed(seed), self.recipe.embedding_dim
         columns = self.shards.columns(width)
         for rows in self.model.embedding.weight.split(2**14):
-            drawn = torch.randn(len(rows), width, generator=generator)
+            drawn = torch.randn(len(rows), width, generator=generator, dtype=rows.dtype)
             rows.copy_(drawn[:, columns.start : columns.stop] * self.recipe.init_std)
 
     def _average_idle_sources(self) -> None:

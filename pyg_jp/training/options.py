@@ -29,6 +29,7 @@ class Options:
             raise TypeError(f"Unknown setting {name!r}.{guess} The settings: {', '.join(known)}")
         check_count("steps", self.steps or 0)
         check_count("seed", self.seed, most=2**63 - 1)
+        object.__setattr__(self, "seed", int(self.seed))  # torch refuses NumPy's integers.
         check_choice("directed", self.directed, (False, True))
         choose(None, self.given)  # Refuses bad values now, not after the data has been read.
 

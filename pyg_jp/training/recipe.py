@@ -24,6 +24,7 @@ class Recipe:
 
     loss: str = "softmax"
     negatives: str = "uniform"
+    missing: float = 0.0
     group_size: int = 1024
     neg_weight: float = 1.0
     dislike_weight: float = 1.0
@@ -74,6 +75,7 @@ class Recipe:
             init_std=self.init_std,
             loss=self.loss,
             negatives=self.negatives,
+            missing=self.missing,
             group_size=self.group_size,
             neg_weight=self.neg_weight,
             weight_decay=self.weight_decay,
@@ -81,5 +83,6 @@ class Recipe:
             bias_decay=self.bias_decay,
             lr=self.lr,
             seed=seed,
-        ).requires_grad_(False)
+        )
+        model.float().requires_grad_(False)
         return model if isinstance(graph, int) else model.to(graph.device)

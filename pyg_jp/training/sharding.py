@@ -53,6 +53,8 @@ class Shards:
         return part
 
     def any(self, flag: bool) -> bool:
+        if self.count == 1:
+            return flag
         return bool(self.total(torch.tensor(float(flag), device=self.device)))
 
     def check_same(self, *things: Tensor | str | None) -> None:

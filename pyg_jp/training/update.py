@@ -26,11 +26,11 @@ def joined(old: Links, new: Links) -> Links:
 def continued(fitted: Fitted, links: Links, seed: int, shards: Shards, steps: int | None) -> Run:
     """A short, gentle run on ``links``, which hold the fitted ones in their old rows."""
     recipe = fitted.recipe
-    if steps is None:
-        # A sixth of a fit absorbs a tenth more links. A graph that is mostly new needs a whole one.
-        new = 1 - fitted.links.num_links / links.num_links
-        steps = round(recipe.max_steps * min(max(1.5 * new, 1 / 6), 1))
-    gentle = replace(recipe, lr=recipe.lr * min(0.2 + steps / max(recipe.max_steps, 1), 1))
+    # A seventh of a fit absorbs a tenth more links. A graph that is mostly new needs a whole one.
+    effort = min(max(1.25 * (1 - fitted.links.num_links / links.num_links), 0.15), 1)
+    steps = round(effort * recipe.max_steps) if steps is None else steps
+    # At the full rate, Adam's first steps would undo more than so short a run can mend.
+    gentle = replace(recipe, lr=recipe.lr * min(effort + 0.1, 1))
     return Run(links, gentle, seed, shards, steps, _grown(fitted, links, seed))
 
 

@@ -1,3 +1,5 @@
+import statistics
+
 """`update` and `evaluate`, which must read a table as the model's own was read."""
 
 from pathlib import Path
@@ -111,8 +113,9 @@ def test_weights_must_match_the_model(run, refused, plays, model):
     assert "--unweighted" in refused("update model new.csv")
     run("update model new.csv --weight plays")
     assert pairs()["u0", "a1"] == 5
+    median = statistics.median_low(pairs().values())
     assert "weights add up" in run("update model new.csv --unweighted").err
-    assert pairs()["u0", "a1"] == 6
+    assert pairs()["u0", "a1"] == 5 + median
 
 
 def test_dislikes_are_not_evaluated_as_likes(run, refused):
@@ -138,3 +141,11 @@ def test_evaluate_refuses_links_that_were_trained_on(run, refused, plays, model,
     run("fit plays.csv --no-bipartite -o model --holdout 0 --steps 1")
     write(f"{frame.artist[0]},u0\nu0,u1\n")
     assert "trained on 1 of" in refused("evaluate model new.csv --no-header")
+
+
+def test_a_directed_update_finds_its_columns_in_any_order(run):
+    write("fan,idol\nann,bo\nbo,cy\n")
+    run("fit new.csv --src fan --dst idol --directed -o model --holdout 0 --steps 1")
+    write("idol,fan\nann,cy\n")
+    run("update model new.csv")
+    assert set(pairs()) == {("ann", "bo"), ("bo", "cy"), ("cy", "ann")}

@@ -184,6 +184,16 @@ def test_buffered_steps_equal_the_layer(fuse, monkeypatch):
     assert_close(model.embedding.weight, x, **EXACT)
 
 
+def test_missing_links_equal_autograd():
+    c = Case()
+    model, x = model_on(c, method="mf", negatives="all", missing=0.3), c.x.requires_grad_()
+    s, free = x @ x.T, (c.a == 0).double().fill_diagonal_(0)
+    pushed = -(free * (1 - 0.7 * s.sigmoid()).log()).sum() / 0.7 / 2
+    total = oracle.logistic(s, c.a, 0) + pushed * c.a.sum() / free.sum()
+    total.backward()
+    assert_close((model.step(c.edge_index), model.embedding.weight.grad), (total, x.grad), **EXACT)
+
+
 def test_training_reaches_the_fused_path():
     c, fused, plain = Case(), [], []
     model = model_on(c)

@@ -137,3 +137,10 @@ def test_one_contribution_for_each_known_link(predictor):
 def test_a_model_without_layers_offers_no_explanation():
     with pytest.raises(ValueError, match="no layers"):
         LinkPredictor("mf", steps=1).fit(graphs.tastes()).explain("u0", "i3")
+
+
+def test_an_update_in_the_other_direction_is_refused():
+    table = pd.DataFrame({"fan": ["ann", "bo"], "idol": ["bo", "cy"]})
+    predictor = LinkPredictor(steps=1, directed=True).fit(read_edges(table, directed=True))
+    with pytest.raises(ValueError, match="from 'fan' to 'idol'"):
+        predictor.update(read_edges(table[["idol", "fan"]], directed=True))

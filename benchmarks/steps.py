@@ -1,0 +1,108 @@
+"""One step against its floor and against autograd, and top-k against implicit's."""
+
+import warnings
+
+import numpy as np
+import torch
+from common import median_seconds, parser, show
+from contestants import RELATION, implicit_model, matrix_of
+from threadpoolctl import threadpool_limits
+from torch_geometric.data import HeteroData
+from torch_geometric.nn import LightGCN
+from torch_geometric.utils import to_torch_csr_tensor
+
+from pyg_jp import JustPropagate, LinkPredictor
+from pyg_jp.datasets import Gowalla
+from pyg_jp.nn.sparse import Into, product
+from pyg_jp.training.loop import Run
+from pyg_jp.training.sharding import Shards
+
+
+def floor(train: HeteroData) -> dict[str, float]:
+    """The default step's sparse products at the best float32 rate, and dense ones at the peak."""
+    fitted = LinkPredictor(steps=0).fit(train).fitted
+    recipe, run = fitted.recipe, Run(fitted.links, fitted.recipe, 0, Shards())
+    pattern, value = run.graph.normalized(recipe.norm)
+    x, square = run.model.embedding.weight, torch.randn(2048, 2048)
+    csr = torch.sparse_csr_tensor(pattern.ptr, pattern.col, value, (len(x), len(x)))
+    out, out_square = torch.empty_like(x), torch.empty_like(square)
+    works = {
+        "step": lambda: run.model.step(run.graph, optimizer=run.optimizer),
+        "square": lambda: torch.mm(square, square, out=out_square),
+        "csr": lambda: torch.addmm(out, csr, x, beta=0, out=out),
+        "bag": lambda: product(pattern.ptr, pattern.col, value, x),
+        "bag in pieces": lambda: Into(out).product(pattern.ptr, pattern.col, value, x),
+    }
+    times = median_seconds(works, 30)
+    step, peak = times.pop("step"), 2 * len(square) ** 3 / times.pop("square")
+    users, items = train[RELATION].size()
+    scores = users * items / max(1, round(items / recipe.group_size))
+    sparse = (2 * recipe.num_layers + 1) * min(times.values())
+    dense = 3 * 2 * scores * recipe.embedding_dim / peak
+    return {
+        "step, ms": 1e3 * step,
+        "sparse floor, ms": 1e3 * sparse,
+        "dense floor, ms": 1e3 * dense,
+        "peak, GFLOP/s": peak / 1e9,
+        "step / floor": step / (sparse + dense),
+    }
+
+
+def autograd(train: HeteroData) -> dict[str, float]:
+    """A full-batch logistic step with D = 64 and 3 layers, one negative a link."""
+    users, nodes = train["user"].num_nodes, train.num_nodes
+    pos = train[RELATION].edge_index + torch.tensor([[0], [users]])
+    edges = torch.cat([pos, pos.flip(0)], dim=1)
+    weight = edges[0].bincount(minlength=nodes).pow(-0.5)[edges].prod(0)
+    adjacency = to_torch_csr_tensor(edges, weight, size=nodes)
+    pairs = torch.cat([pos, torch.stack([pos[0], torch.randint_like(pos[0], users, nodes)])], 1)
+    labels = torch.arange(pairs.size(1)) < pos.size(1)
+    theirs = LightGCN(nodes, 64, 3, normalize=False)
+    optimizer = torch.optim.SGD(theirs.parameters(), lr=0.1)
+
+    def backpropagate() -> None:
+        optimizer.zero_grad()
+        theirs.link_pred_loss(theirs(adjacency, pairs), labels).backward()
+        optimizer.step()
+
+    fixed, fresh = (
+        JustPropagate(nodes, 64, 3, num_src=users, negatives=kind) for kind in ("fixed", "uniform")
+    )
+    graph = fixed.prepare(edges)
+    works = {
+        "PyG": backpropagate,
+        "ours, fixed negatives": lambda: fixed.step(graph),
+        "ours, fresh negatives": lambda: fresh.step(graph),
+    }
+    times = median_seconds(works, 7)
+    ratios = {f"PyG / {name}": times["PyG"] / times[name] for name in list(works)[1:]}
+    return {f"{name}, ms": 1e3 * seconds for name, seconds in times.items()} | ratios
+
+
+def top_20(train: HeteroData) -> dict[str, float]:
+    """Top-20 for all users with known links hidden, both from the same embeddings."""
+    predictor, known = LinkPredictor(steps=10).fit(train), matrix_of(train)
+    with threadpool_limits(1, "blas"):
+        theirs = implicit_model("als")
+        theirs.user_factors, theirs.item_factors = (m.numpy() for m in predictor.get_embedding())
+        works = {
+            "ours": lambda: predictor.recommend(k=20),
+            "implicit": lambda: theirs.recommend(np.arange(known.shape[0]), known, N=20),
+        }
+        times = median_seconds(works, 3)
+    ratio = times["implicit"] / times["ours"]
+    return {f"{name}, s": seconds for name, seconds in times.items()} | {"implicit / ours": ratio}
+
+
+PARTS = {"floor": floor, "autograd": autograd, "top-20": top_20}
+
+
+def measure(root: str, part: str) -> dict[str, float]:
+    warnings.filterwarnings("ignore", "Sparse")
+    return PARTS[part](Gowalla(root).splits()[0])
+
+
+if __name__ == "__main__":
+    options = parser(__doc__, PARTS).parse_args()
+    for name in options.only:
+        show(f"Gowalla: {name}", measure(options.root, name))

@@ -1,0 +1,60 @@
+"""The examples, and the Python in the manual, run as they are written."""
+
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+from ogb_folders import write_ogb_folder
+
+ROOT = Path(__file__).parents[1]
+
+
+def example(name):
+    return runpy.run_path(str(ROOT / "examples" / name))["main"]
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/layer.md", "docs/predictor.md"])
+def test_python_in_the_manual(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
+    assert blocks
+    exec("\n".join(blocks), {})
+
+
+def test_links_in_the_manual_lead_somewhere():
+    for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8")):
+            assert (page.parent / target).exists(), (page.name, target)
+
+
+def test_quickstart(capsys):
+    example("quickstart.py")()
+    output = capsys.readouterr().out
+    auc = dict(re.findall(r"^(model|popularity) .* (\S+)$", output, re.MULTILINE))
+    assert float(auc["model"]) > float(auc["popularity"]) + 0.1
+    assert len(re.findall(r"^Cosette ", output, re.MULTILINE)) == 3
+
+
+def test_pyg_loop(capsys):
+    example("pyg_loop.py")()
+    aucs = re.findall(r"^with_\w+ +(\S+)$", capsys.readouterr().out, re.MULTILINE)
+    assert [float(auc) > 0.7 for auc in aucs] == [True] * 3
+
+
+@pytest.mark.parametrize(
+    ("name", "metric", "extra"),
+    [
+        ("ogbl-collab", "hits@50", ["--with-validation"]),
+        ("ogbl-ppa", "hits@100", []),
+        ("ogbl-citation2", "mrr", []),
+        ("ogbl-vessel", "rocauc", ["--baseline", "adamic_adar"]),
+    ],
+)
+def test_ogb_example_on_generated_folders(name, metric, extra, tmp_path, capsys):
+    write_ogb_folder(tmp_path, name)
+    options = ["--dataset", name, "--root", str(tmp_path), "--runs", "2", *extra]
+    example("ogb_link.py")([*options, "--settings", '{"steps": 3}'])
+    *_, valid, test = capsys.readouterr().out.splitlines()
+    assert re.fullmatch(rf"Validation {metric}: [01]\.\d{{4}} ± 0\.\d{{4}}", valid)
+    assert re.fullmatch(rf"Test {metric}: [01]\.\d{{4}} ± 0\.\d{{4}}", test)

@@ -1,0 +1,58 @@
+import graphs
+import numpy as np
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from pyg_jp import LinkPredictor
+from pyg_jp.training.loop import Run
+from pyg_jp.training.sharding import Shards
+
+
+class Waits(TorchDispatchMode):
+    """Collects the operations that would make the CPU wait for a GPU, or copy to it."""
+
+    NAMES = ("_local_scalar_dense", "nonzero", "unique", "equal", "masked_select", "lift_fresh")
+
+    def __init__(self):
+        super().__init__()
+        self.seen = []
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        name = function.__name__
+        masks = name.startswith(("index.", "index_put")) and any(
+            index is not None and index.dtype == torch.bool for index in args[1]
+        )
+        self.seen += [name] * (masks or any(word in name for word in self.NAMES))
+        return function(*args, **kwargs or {})
+
+
+@pytest.mark.parametrize("kind", graphs.KINDS)
+@pytest.mark.parametrize("settings", [{}, {"loss": "bpr"}, {"method": "deepwalk"}])
+def test_a_step_reads_no_value_back(kind, settings, monkeypatch):
+    """Stands in for the GPU's own test where there is no GPU."""
+    monkeypatch.setattr("pyg_jp.nn.kernel.Workspace.like", lambda *_: None)
+    monkeypatch.setattr("pyg_jp.nn.weights.EXACT_NODES", 0)
+    make, options = graphs.KINDS[kind]
+    fitted = LinkPredictor(steps=0, **options, **settings).fit(make()).fitted
+    run = Run(fitted.links, fitted.recipe, 0, Shards(), steps=1).train()
+    with Waits() as waits:
+        run.model.step(run.graph, optimizer=run.optimizer)
+    assert waits.seen == ["_local_scalar_dense.default"]  # The CPU's own test for divergence.
+
+
+def test_global_modes_and_numpy_settings_change_nothing():
+    data = graphs.tastes()
+    expected = LinkPredictor(steps=3, seed=1).fit(data).recommend()
+    with torch.inference_mode():
+        assert (
+            LinkPredictor(steps=np.int64(3), seed=np.int64(1))
+            .fit(data)
+            .recommend()
+            .equals(expected)
+        )
+    torch.set_default_dtype(torch.float64)
+    try:
+        assert LinkPredictor(steps=3, seed=1).fit(data).recommend().equals(expected)
+    finally:
+        torch.set_default_dtype(torch.float32)
