@@ -30,17 +30,15 @@ class Experiments:
         self.train, self.val, self.test = DATASETS[args.dataset](args.root).splits(num_val=0.1)
 
     def training(self) -> pd.DataFrame:
-        """Figure 1, at each preset's own rate and, to tell method from rate, at each other's."""
-        fits = {name: self._fit(METHODS[name], record=True) for name in ("MF", "LightGCN")}
-        histories = {f"{name}, lr={fit.settings['lr']}": fit.history for name, fit in fits.items()}
-        slow, fast = (fit.settings["lr"] for fit in fits.values())
-        histories = {
-            f"MF, lr={fast}": self._fit("mf", record=True, lr=fast).history,
-            **histories,
-        }
+        """Figure 1. MF also runs at LightGCN's rate, to tell the method from the rate."""
+        lightgcn = self._fit("lightgcn", record=True)
+        fits = [
+            ("MF", self._fit("mf", record=True, lr=lr)) for lr in (lightgcn.settings["lr"], None)
+        ]
+        fits.append(("LightGCN", lightgcn))
+        histories = {f"{name}, lr={fit.settings['lr']}": fit.history for name, fit in fits}
         analysis.plot_training(histories).savefig(self.out / "training.png", dpi=110)
         analysis.plot_validation(histories).savefig(self.out / "validation.png", dpi=110)
-        histories[f"LightGCN, lr={slow}"] = self._fit("lightgcn", record=True, lr=slow).history
         return pd.DataFrame({name: summary(one.to_frame()) for name, one in histories.items()})
 
     def balance(self) -> pd.DataFrame:

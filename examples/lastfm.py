@@ -36,7 +36,8 @@ def fit_seeds(
     """One fit for each seed. The first tunes, if asked to, and the others reuse its settings."""
     tune = args.tune and method != "auto"  # Our default is shown as it comes.
     first = LinkPredictor(method, steps=args.steps).fit(train, val, tune=tune)
-    others = (LinkPredictor(**first.settings | {"seed": seed}) for seed in range(1, args.seeds))
+    settings = {name: value for name, value in first.settings.items() if name != "seed"}
+    others = (LinkPredictor(seed=seed, **settings) for seed in range(1, args.seeds))
     return [first, *(predictor.fit(train, val) for predictor in others)]
 
 

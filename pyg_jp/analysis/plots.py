@@ -13,6 +13,7 @@ from pyg_jp.training.history import History
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+    from matplotlib.legend import Legend
 
 #: One history, several, or several by label.
 Histories: TypeAlias = History | Sequence[History] | Mapping[Any, History]
@@ -34,22 +35,23 @@ def plot_training(histories: Histories) -> Figure:
     for label, frame in frames.items():
         if "k_pos" not in frame:
             raise ValueError(f"the history {label!r} has no kernels; fit with record=True")
-    figure = _figure(9, 3.2)
+    figure = _figure(9, 3.8)
     kernel, norm, substeps = figure.subplots(1, 3)
     for frame in frames.values():
         kernel.plot(frame["step"], frame["k_pos"])
         norm.plot(frame["step"], frame["norm"])
     kernel.set(title="(a) Positive kernel", xlabel="step", ylabel="mean of K+", ylim=(0, None))
     norm.set(title="(b) Embeddings", xlabel="step", ylabel="Frobenius norm of X", ylim=(0, None))
-    _legend(kernel, frames)
-    _legend(norm, frames)
+    below = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.2)}  # Curves fill the panels.
+    _legend(kernel, frames, **below)
+    _legend(norm, frames, **below)
 
     label, frame = list(frames.items())[-1]
     for number, column in enumerate(_SUBSTEPS):  # Colours go on from those of the histories.
         substeps.plot(frame["step"], frame[column], color=f"C{len(frames) + number}")
-    substeps.set(xlabel="step", ylabel="Frobenius norm", yscale="log")
-    substeps.set_title(f"(c) Substeps of {label}", **_PLAIN)
-    _legend(substeps, _SUBSTEPS.values())
+    substeps.set(title="(c) Substeps", xlabel="step", ylabel="Frobenius norm", ylim=(0, None))
+    legend = _legend(substeps, _SUBSTEPS.values(), title=label, ncols=2, columnspacing=1, **below)
+    legend.get_title().set(**_PLAIN)
     return figure
 
 
@@ -107,8 +109,9 @@ def _figure(width: float, height: float) -> Figure:
     return Figure((width, height), layout="constrained")
 
 
-def _legend(axes: Axes, labels: Iterable[str]) -> None:
+def _legend(axes: Axes, labels: Iterable[str], **layout: Any) -> Legend:
     # The texts are set afterwards, because matplotlib may drop a label with a leading underscore.
-    legend = axes.legend(axes.lines, ["?"] * len(axes.lines), frameon=False)
+    legend = axes.legend(axes.lines, ["?"] * len(axes.lines), frameon=False, **layout)
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set(text=label, **_PLAIN)
+    return legend

@@ -41,7 +41,8 @@ def balance(predictor: LinkPredictor, samples: int = 200_000, seed: int = 0) -> 
         start.model.step(graph, observer=enemies)
     elif graph.dislikes is not None:
         enemies.entries("-", graph.dislikes.src, graph.dislikes.dst, graph.dislikes.weight)
-    signed = {"+": _friends(graph), "-": _symmetric(*enemies.pairs, graph.num_nodes)}
+    src, dst = enemies.pairs
+    signed = {"+": _friends(graph), "-": _symmetric(src, dst, graph.num_nodes)}
 
     rows = {}
     for first, second in ("++", "+-", "--"):
@@ -80,7 +81,7 @@ def reach(
     links, recipe = predictor.fitted.links, predictor.fitted.recipe
     if not negatives:
         links = likes(links)
-        recipe = replace(recipe, loss="logistic", negatives="uniform", neg_weight=0.0)
+        recipe = replace(recipe, loss="logistic", negatives="uniform", neg_weight=0.0, missing=0.0)
     origin = likes(links).index[0, :1] if src is None else links.src.rows(src)
     if len(origin) != 1:
         raise ValueError(f"reach follows a change to one node; give one src, not {len(origin)}")

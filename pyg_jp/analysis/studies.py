@@ -17,7 +17,7 @@ Settings = dict[str, Any]
 #: For each label, the candidates among which validation chooses.
 Variants = Mapping[str, Sequence[Settings]]
 
-#: Validation costs several steps. Waiting 32 steps also gets a low rate past its slow start.
+#: Validation costs as much as several steps, and a study makes dozens of fits.
 _STOPPING = {"max_steps": paper.TRIAL_STEPS, "eval_every": 4, "patience": 8}
 
 
@@ -43,8 +43,8 @@ def compare(
     k = int(metric.partition("@")[2] or 20)
 
     def fit(settings: Settings, seed: int) -> LinkPredictor:
-        predictor = LinkPredictor(**settings | shared | {"seed": seed})
-        return predictor.fit(train, val, metric=metric)
+        settings = settings | shared | {"seed": seed}
+        return LinkPredictor(**settings).fit(train, val, metric=metric)
 
     def validated(predictor: LinkPredictor) -> float:
         return float(predictor.history.to_frame()[metric].max())
@@ -62,10 +62,12 @@ def compare(
 
     table = pd.DataFrame(index=list(variants), columns=["lr", "val", "test", "std"], dtype=float)
     for label, candidates in variants.items():
-        if best := max(trials(candidates), key=validated, default=None):
-            fits = [best, *(fit(best.settings, seed) for seed in range(1, seeds))]
-            on_val, on_test = (pd.Series(map(read, fits)) for read in (validated, tested))
-            table.loc[label] = best.settings["lr"], on_val.mean(), on_test.mean(), on_test.std()
+        for best in sorted(trials(candidates), key=validated, reverse=True):
+            with suppress(DivergenceError):  # The best rate may be too high for another seed.
+                fits = [best, *(fit(best.settings, seed) for seed in range(1, seeds))]
+                on_val, on_test = (pd.Series(map(read, fits)) for read in (validated, tested))
+                table.loc[label] = best.settings["lr"], on_val.mean(), on_test.mean(), on_test.std()
+                break
     return table.rename_axis(columns=metric)
 
 
@@ -87,13 +89,14 @@ def normalizations(train: AnyData, num_layers: int = 3, **shared: Any) -> Varian
         return _paper(Method(b1=num_layers, norm=norm))
 
     def size_of_z(norm: Norm) -> float:
-        probe = LinkPredictor(**settings(norm) | shared | {"steps": 0}).fit(train).fitted
+        untrained: Settings = settings(norm) | shared | {"steps": 0}
+        probe = LinkPredictor(**untrained).fit(train).fitted
         return float(probe.model.get_embedding(probe.graph).norm())
 
     gain = size_of_z("none") / size_of_z("symmetric")
-    # P acts twice in a step, so the rate shrinks by the square.
+    # P acts twice in a step, so the rate shrinks by the square, and by more with hubs.
     none = settings("none") | {"lr": settings("none")["lr"] / gain**2}
-    wide = (1, 1 / 3, 3, 1 / 10, 1 / 30, 1 / 100)
+    wide = (1, 1 / 3, 1 / 10, 1 / 30, 1 / 100, 1 / 300, 1 / 1000)
     return {
         "symmetric": _rates(settings("symmetric")),
         "row": _rates(settings("row")),
@@ -124,4 +127,9 @@ def _paper(method: str | Method) -> Settings:
 
 
 def _rates(settings: Settings, factors: Sequence[float] = (1, 1 / 3, 3)) -> list[Settings]:
-    return [settings | {"lr": float(f"{settings['lr'] * factor:.1g}")} for factor in factors]
+    def at(factor: float) -> Settings:
+        # A lower rate stays at chance for longer, and must not use up its patience there.
+        every = settings["eval_every"] * (2 if factor < 1 else 1)
+        return settings | {"lr": float(f"{settings['lr'] * factor:.1g}"), "eval_every": every}
+
+    return [at(factor) for factor in factors]

@@ -24,7 +24,8 @@ class Recorder(Observer):
     """Reads one step: the means of K+ and K- over their stored entries, and five norms.
 
     ``norm`` is the Frobenius norm of X before the step, and ``norm_1`` to ``norm_4`` are those
-    of Z, M, G and X'.
+    of Z, M, G and X'. The kernels are symmetrised, and K- is read before λ scales it. Dense
+    blocks are not merged: a pair that a softmax scores from both its ends is two entries.
     """
 
     def __init__(self, x: Tensor) -> None:

@@ -37,7 +37,7 @@ def test_the_matrices_are_the_formulas_and_give_the_layers_output(method, bipart
     [
         {"loss": "softmax", "group_size": 4, "decay": "degree", "weight_decay": 0.1},
         {"loss": "bpr"},
-        {"negatives": "all", "neg_weight": 0.3, "bias": True},
+        {"negatives": "all", "neg_weight": 0.3, "bias": True, "missing": 0.2},
         {"negatives": "fixed", "neg_weight": 0.3, "negative_dims": 2},
     ],
 )

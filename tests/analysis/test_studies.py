@@ -5,6 +5,7 @@ import pytest
 
 from pyg_jp import LinkPredictor
 from pyg_jp.analysis import ablation, compare, initial_scales, normalizations
+from pyg_jp.checks import DivergenceError
 
 
 def test_compare_chooses_on_validation_and_averages_the_test_over_seeds(splits):
@@ -21,6 +22,20 @@ def test_compare_chooses_on_validation_and_averages_the_test_over_seeds(splits):
     wanted = [0.3, statistics.mean(on_val), statistics.mean(on_test), statistics.stdev(on_test)]
     assert table.loc["some"].tolist() == pytest.approx(wanted, abs=1e-6)
     assert table.loc["none"].isna().all()
+
+
+def test_a_rate_that_diverges_with_a_later_seed_gives_way(splits, monkeypatch):
+    fit = LinkPredictor.fit
+
+    def fragile(self, *args, **kwargs):
+        if (self.options.seed, self.options.given["lr"]) == (1, 0.3):
+            raise DivergenceError(0.3)
+        return fit(self, *args, **kwargs)
+
+    monkeypatch.setattr(LinkPredictor, "fit", fragile)
+    variants = {"only": [{"method": "lightgcn", "lr": lr} for lr in (1e-6, 0.3)]}
+    chosen = [compare(variants, *splits, seeds=n, steps=10).loc["only", "lr"] for n in (1, 2)]
+    assert chosen == [0.3, 1e-6]
 
 
 def test_a_metric_that_the_test_cannot_give_is_named(splits):
