@@ -91,14 +91,13 @@ def plot_comparison(table: pd.DataFrame) -> Figure:
 
 
 def _frames(histories: Histories) -> dict[str, pd.DataFrame]:
-    if isinstance(histories, History):
-        histories = [histories]
-    if isinstance(histories, Sequence):
-        histories = {f"run {number}": one for number, one in enumerate(histories, 1)}
-    found = list(histories.values()) if isinstance(histories, Mapping) else []
+    given: Any = [histories] if isinstance(histories, History) else histories
+    if isinstance(given, Sequence):
+        given = {f"run {number}": one for number, one in enumerate(given, 1)}
+    found = list(given.values()) if isinstance(given, Mapping) else []
     if not found or not all(isinstance(one, History) for one in found):
         raise TypeError("pass predictor.history, a list of such histories, or a dict of them")
-    return {str(label): history.to_frame() for label, history in histories.items()}
+    return {str(label): history.to_frame() for label, history in given.items()}
 
 
 def _figure(width: float, height: float) -> Figure:
