@@ -1,6 +1,6 @@
 """Each way to train, as a function that reports (seconds so far, scorer) along the way.
 
-Every clock starts from the same PyG data, so preparation counts, and stops while a report is scored.
+Every clock starts from the same PyG data, so preparation counts. It stops during a report.
 """
 
 import time

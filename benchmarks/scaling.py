@@ -13,7 +13,7 @@ from pyg_jp.training import memory
 
 
 def generate(links: int) -> HeteroData:
-    """Exactly this many links, on a node for every 15. Degrees follow a power law of exponent 2.5."""
+    """This many links, on a node for every 15. Degrees follow a power law of exponent 2.5."""
     side, generator = links // 30, torch.Generator().manual_seed(0)
 
     def draw(count: int) -> torch.Tensor:

@@ -64,7 +64,7 @@ def update(root: str) -> dict[str, float]:
 
 
 def explain(root: str) -> dict[str, float]:
-    """How far 200 LastFM users' top scores fall when one link is cut and the rest propagate anew."""
+    """How far 200 LastFM users' top scores fall when a link is cut and the rest propagate anew."""
     predictor = LinkPredictor().fit(LastFM2K(root).splits()[0])
     fitted, rows = predictor.fitted, []
     for user, item, _, score in predictor.recommend(k=1).sample(200, random_state=0).to_numpy():

@@ -114,12 +114,13 @@ class LinkPredictor:
             raise ValueError("the graph has no positive links to learn from; check edge_index")
         shards.check_same(links.index, links.weight, repr(options))
         memory.check(links, choose(None, options.given), shards)  # Before anything is built.
-        recipe, validation, trials = choose(links, options.given), None, None
-        memory.check(links, recipe, shards)
 
+        validation = trials = None
         if val is not None or callable(metric) or (metric and not tune):
             held = None if val is None else held_out(val, links, edge_type=options.edge_type)
             validation = Validation.of(metric, held, options.seed)
+        recipe = choose(links, options.given, validated=validation is not None)
+        memory.check(links, recipe, shards)
         if tune:
             budget = tuning.BUDGET if tune is True else tune
             recipe, trials = tuning.tune(links, recipe, options, shards, validation, metric, budget)

@@ -96,4 +96,4 @@ class _Kernels(Observer):
         half.index_put_((row.long(), col.long()), value, accumulate=True)
 
     def block(self, sign: Sign, rows: Tensor, cols: Tensor, value: Tensor) -> None:
-        self.entries(sign, rows[:, None], cols, value)
+        self.entries(sign, rows[..., None], cols[..., None, :], value)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Literal
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from pyg_jp.nn.sparse import Into, Matrix, Pairs
@@ -22,7 +23,7 @@ class Observer:
         """Entries of C, where the symmetrised K+ or K- is ``C + Cᵀ``. Repeats add up."""
 
     def block(self, sign: Sign, rows: Tensor, cols: Tensor, value: Tensor) -> None:
-        """A dense block of C. Its zeros are not entries."""
+        """A dense block of C, or a stack of them. Zeros are not entries."""
 
 
 class Workspace:
@@ -104,23 +105,33 @@ class Kernel:
 
 
 class Block:
-    """The dense scores of some sources and destinations, and the way to push them apart."""
+    """The dense scores of some sources and destinations, and the way to push them apart.
 
-    #: Scores in one block. At 4 MB they stay in the processor's cache between passes.
-    SCORES = 2**20
+    ``rows`` and ``cols`` list nodes, or are stacks of such lists for a stack of blocks. Each
+    thread then works on a block of its own, which is a tenth faster.
+    """
 
-    def __init__(
-        self, kernel: Kernel, rows: Tensor, cols: Tensor, right: Tensor, unit: float = 1.0
-    ) -> None:
-        self.kernel, self.rows, self.cols, self.right = kernel, rows, cols, right
-        self.left = kernel.left.index_select(0, rows)
-        self.scores = kernel.total(dense_scores(self.left, right, 1 / unit))
+    #: Scores at once. At 12 MB they stay in the processor's cache between passes.
+    SCORES = 3 * 2**20
+
+    def __init__(self, kernel: Kernel, rows: Tensor, cols: Tensor, unit: float = 1.0) -> None:
+        self.kernel, self.rows, self.cols = kernel, rows, cols
+        self.left, self.right = F.embedding(rows, kernel.left), F.embedding(cols, kernel.right)
+        if rows.dim() == 1:
+            scores = dense_scores(self.left / unit, self.right)
+        else:
+            scores = self.left.new_empty(*rows.shape, cols.size(1))
+            scores.baddbmm_(self.left, self.right.mT, beta=0, alpha=1 / unit)
+        self.scores = kernel.total(scores)
 
     def push(self, value: Tensor, scale: Tensor, neg_weight: float = 1.0) -> None:
         """Pushes by ``scale * value``. A scale for each row is applied to the narrow matrices."""
-        kernel, factor = self.kernel, scale * -neg_weight
-        own = self.left if kernel.left is kernel.right else kernel.right.index_select(0, self.rows)
-        kernel.messages.index_add_(0, self.rows, (value @ self.right).mul_(factor))
-        kernel.messages.index_add_(0, self.cols, value.T @ own.mul_(factor))
+        kernel, rows, cols, factor = self.kernel, self.rows, self.cols, scale * -neg_weight
+        own = self.left if kernel.left is kernel.right else F.embedding(rows, kernel.right)
+        for nodes, sent in (
+            (rows, (value @ self.right).mul_(factor)),
+            (cols, value.mT @ own.mul_(factor)),
+        ):
+            kernel.messages.index_add_(0, nodes.flatten(), sent.flatten(0, -2))
         if kernel.observer:
-            kernel.observer.block("-", self.rows, self.cols, value * scale)
+            kernel.observer.block("-", rows, cols, value * scale)

@@ -1,5 +1,6 @@
 """A loss only decides K+ and K-. Each function sends them to the kernel and returns its sum."""
 
+import itertools
 import math
 from collections.abc import Iterator
 
@@ -41,10 +42,10 @@ def repel_all(
     weight, seen = mass / max(count, 1), 1 - missing
     for rows, first, taken in graph.derived("strips", lambda: list(_strips(graph))):
         cols = torch.arange(first, graph.num_nodes, device=graph.device)
-        block = Block(kernel, rows, cols, kernel.right[first:])
+        block = Block(kernel, rows, cols)
         scores = block.scores.index_put_(taken, mass.new_full((), -torch.inf))
         if missing:
-            unlinked = 1 - seen * scores.sigmoid_()
+            unlinked = (1 - seen * scores.sigmoid_()).clamp_(min=1e-12)
             scores.addcmul_(scores, scores, value=-1).div_(unlinked)
             loss -= unlinked.log_().sum() / seen
         else:
@@ -71,21 +72,33 @@ def softmax(kernel: Kernel, graph: Graph, group_size: int, generator: Generator 
     """
     demand, sources = graph.derived("demand", lambda: _demand(graph))
     loss = -kernel.pull_matrix(graph.targets) / 2
-    for group, cols, own in sampling.groups(graph, sources, group_size, generator):
-        right = kernel.right.index_select(0, cols)
-        # Scaling a group's sum up to all destinations keeps the loss comparable across sizes.
-        missing = math.log(len(graph.destinations) / len(cols))
-        for start in range(0, len(group), height := max(Block.SCORES // len(cols), 256)):
-            rows = group[start : start + height]
-            block = Block(kernel, rows, cols, right, unit=LN2)  # exp2 is twice as fast as exp.
-            scores, weight = block.scores, demand.index_select(0, rows)[:, None]
-            if own is not None:
-                _mask_own(scores, own[start : start + height, None])
-            top = scores.amax(1, keepdim=True)
-            sums = scores.sub_(top).exp2_().sum(1, keepdim=True)
-            block.push(scores, weight / sums)
-            loss += (weight * (sums.log() + top * LN2 + missing)).sum()
+    groups = sampling.groups(graph, sources, group_size, generator)
+    (count, height), width = groups.src.shape, groups.dst.size(1)
+    weights = (demand[groups.src] * groups.real).unsqueeze(2)
+    # Scaling each group's sum up to all destinations keeps the loss comparable across sizes.
+    loss += weights.sum() * math.log(count)
+    stack = min(count, 4)
+    tall = max(Block.SCORES // (stack * width), 64)
+    tall = -(-height // -(-height // tall)) if height else 1  # Equal parts, with no sliver.
+    for first, top in itertools.product(range(0, count, stack), range(0, height, tall)):
+        some, rows = slice(first, first + stack), slice(top, top + tall)
+        # In units of ln 2, because exp2 is twice as fast as exp.
+        block = Block(kernel, groups.src[some, rows], groups.dst[some], unit=LN2)
+        scores, weight = block.scores, weights[some, rows]
+        scores[..., width - groups.spare.size(1) :].masked_fill_(groups.spare[some, None], -torch.inf)
+        if groups.own is not None:
+            _mask(scores, groups.own[some, rows, None])
+        best = scores.amax(2, keepdim=True)
+        sums = scores.sub_(best).exp2_().sum(2, keepdim=True)
+        block.push(scores, weight / sums)
+        loss += (weight * (sums.log() + best * LN2)).sum()
     return loss
+
+
+def _mask(scores: Tensor, column: Tensor) -> None:
+    """Rules out one column in each row, or none where it is -1."""
+    inside = column.clamp(min=0)
+    scores.scatter_(2, inside, scores.gather(2, inside).masked_fill_(column >= 0, -torch.inf))
 
 
 def _demand(graph: Graph) -> tuple[Tensor, Tensor]:
@@ -93,11 +106,6 @@ def _demand(graph: Graph) -> tuple[Tensor, Tensor]:
     degree = graph.targets.row_sums()[: len(graph.sources)]
     # In an undirected graph, a link counts half at each end.
     return degree / (2 if graph.num_src is None else 1), degree.nonzero().squeeze(1)
-
-
-def _mask_own(scores: Tensor, own: Tensor) -> None:
-    inside = own.clamp(0, scores.size(1) - 1)
-    scores.scatter_(1, inside, scores.gather(1, inside).masked_fill_(inside == own, -torch.inf))
 
 
 def _count_non_links(graph: Graph) -> int:

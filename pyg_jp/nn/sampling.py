@@ -1,12 +1,14 @@
 """Random negatives, walks and groups. Each has a fixed shape, so none loops or waits on a GPU."""
 
-from collections.abc import Iterator
+from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Generator, Tensor
 
 from pyg_jp.nn.graph import Graph
 from pyg_jp.nn.sparse import Matrix, Pairs
+from pyg_jp.nn.topk import fast_width
 
 
 def negatives(
@@ -70,26 +72,38 @@ def walks(
     return Pairs(src, dst, weight, graph.num_nodes)
 
 
-def groups(
-    graph: Graph, sources: Tensor, size: int, generator: Generator | None
-) -> Iterator[tuple[Tensor, Tensor, Tensor | None]]:
-    """Shuffles sources and destinations into equally many groups of about ``size`` destinations.
+class Groups(NamedTuple):
+    """Groups of one shape, one a row. Node 0 pads the rows of ``src`` and ``dst``."""
 
-    Yields sources, destinations and, unless the graph is bipartite, where each source's own node
-    lies relative to the start of the group. That is out of range if it lies in another group.
-    """
-    first, total = graph.destinations.start, len(graph.destinations)
+    src: Tensor
+    dst: Tensor
+    #: Which sources are not padding.
+    real: Tensor
+    #: Which of the last columns of ``dst`` are padding.
+    spare: Tensor
+    #: The column of each source's own node, or -1 in another group. None on a bipartite graph.
+    own: Tensor | None
+
+
+def groups(graph: Graph, sources: Tensor, size: int, generator: Generator | None) -> Groups:
+    """Deals sources and destinations at random into groups of about ``size`` destinations."""
+    first, total, device = graph.destinations.start, len(graph.destinations), graph.device
     count = max(1, round(total / size))
-    src = sources[torch.randperm(len(sources), generator=generator, device=graph.device)]
-    dst = torch.randperm(total, generator=generator, device=graph.device)
-    place = None if graph.twin is None else dst.argsort()
-    unit = 8 if size >= 256 else 1  # Dense products are a tenth faster on whole vector registers.
-    cuts = [round(total * group / count / unit) * unit for group in range(1, count)]
-    start = 0
-    for rows, cols in zip(src.tensor_split(count), (dst + first).tensor_split(cuts), strict=True):
-        if len(rows):
-            yield rows, cols, None if place is None else place[rows] - start
-        start += len(cols)
+
+    def deal(cards: Tensor, width: int) -> Tensor:
+        return F.pad(cards, (0, count * width - len(cards))).view(width, count).T.contiguous()
+
+    height, width = -(-len(sources) // count), fast_width(-(-total // count))
+    src = sources[torch.randperm(len(sources), generator=generator, device=device)]
+    dst = torch.randperm(total, generator=generator, device=device)
+    own = None
+    if graph.twin is not None:
+        place = deal(dst.argsort()[src], height)
+        here = place % count == torch.arange(count, device=device)[:, None]
+        own = (place // count).where(here, -1)
+    real, used = (torch.ones_like(cards, dtype=torch.bool) for cards in (src, dst))
+    spare = ~deal(used, width)[:, total // count :]
+    return Groups(deal(src, height), deal(dst + first, width), deal(real, height), spare, own)
 
 
 def find(keys: Tensor, wanted: Tensor) -> Tensor:

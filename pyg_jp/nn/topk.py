@@ -11,14 +11,19 @@ CHUNK = 6 * 2**20
 BUCKET = 32
 
 
-def dense_scores(left: Tensor, right: Tensor, scale: float = 1.0) -> Tensor:
-    """``scale * left @ right.T``, in rows that lie an odd number of cache lines apart.
+def fast_width(width: int) -> int:
+    """The next odd number of cache lines, in floats.
 
-    Rows off a cache line halve the speed of this product, and rows a power of two apart cost the
-    next one a third.
+    Rows off a cache line halve the speed of a wide product, and rows a power of two apart cost a
+    transposed one a third.
     """
-    padded = right.new_empty(len(left), (len(right) + 15) // 16 * 16 | 16)
-    return padded[:, : len(right)].addmm_(left, right.T, beta=0, alpha=scale)
+    return (width + 15) // 16 * 16 | 16
+
+
+def dense_scores(left: Tensor, right: Tensor) -> Tensor:
+    """``left @ right.T``, in rows that lie ``fast_width`` apart."""
+    padded = right.new_empty(len(left), fast_width(len(right)))
+    return padded[:, : len(right)].addmm_(left, right.T, beta=0)
 
 
 def top_k(

@@ -1,5 +1,7 @@
 """The recipe for a graph: the paper's for a preset, else one chosen by the graph's properties."""
 
+import math
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -11,17 +13,26 @@ from pyg_jp.training import paper
 from pyg_jp.training.recipe import Recipe
 
 
-def choose(links: Links | None, given: dict[str, Any]) -> Recipe:
+def choose(links: Links | None, given: dict[str, Any], validated: bool = False) -> Recipe:
     """The defaults for these links, under the settings that the user gave."""
-    method = given["method"]
-    if method != "auto":
-        defaults = paper.protocol(method)
-    elif links is None or links.kind == "bipartite":
-        defaults = {}
-    else:
+    defaults: dict[str, Any] = {}
+    if given["method"] != "auto":
+        defaults = paper.protocol(given["method"])
+        if given.get("optimizer") == "adam":
+            defaults["lr"] = 0.1  # Adam's rate does not follow the size of the gradient.
+        elif validated:
+            defaults["max_steps"] = paper.TRIAL_STEPS
+    elif links is not None and links.kind != "bipartite":
         defaults = _plain(links, given["embedding_dim"])
-    if method != "auto" and given.get("optimizer") == "adam":
-        defaults["lr"] = 0.1  # Adam's rate does not follow the size of the gradient.
+    recipe = Recipe(**_consistent(defaults, given) | given)
+    if recipe.optimizer == "sgd" or "patience" in given:
+        return recipe
+    # Validation often dips while Adam's rate is high, and peaks only once that has fallen.
+    return replace(recipe, patience=max(math.ceil(0.75 * recipe.max_steps / recipe.eval_every), 1))
+
+
+def _consistent(defaults: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """The defaults, changed where they would contradict what was given."""
     if given.get("missing"):
         defaults["negatives"] = "all"
     asked = (defaults | given).get("negatives", "uniform"), given.get("neg_weight", 1)
@@ -31,7 +42,7 @@ def choose(links: Links | None, given: dict[str, Any]) -> Recipe:
         defaults["neg_weight"] = 1.0
         if given["loss"] == "softmax" or defaults.get("negatives") == "all":
             defaults["negatives"] = "uniform"
-    return Recipe(**defaults | given)
+    return defaults
 
 
 def _plain(links: Links, width: int) -> dict[str, Any]:

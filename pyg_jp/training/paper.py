@@ -6,7 +6,7 @@ from typing import Any
 from pyg_jp.nn.method import Method
 from pyg_jp.training.recipe import Recipe
 
-#: Tuning always validates, so early stopping ends a trial. This only bounds the slowest rates.
+#: With validation, early stopping ends a run. This only bounds the slowest rates.
 TRIAL_STEPS = 300
 
 

@@ -36,7 +36,7 @@ class Recipe:
     lr: float = 0.2
     max_steps: int = 60
     eval_every: int = 10
-    patience: int = 3
+    patience: int = 5
 
     def __post_init__(self) -> None:
         check_choice("optimizer", self.optimizer, ("adam", "sgd"))

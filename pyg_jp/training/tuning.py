@@ -76,7 +76,9 @@ class Search:
         self.best, self.paper = recipe, recipe.method != "auto"
         if self.paper:
             for change in paper.grid(recipe):
-                self._try({k: v for k, v in change.items() if k not in self.pinned})
+                # A rate that the user gave needs no other pace of validation either.
+                fixed = {*self.pinned, "eval_every"} if "lr" in self.pinned else self.pinned
+                self._try({name: value for name, value in change.items() if name not in fixed})
         else:
             self._try({})
             for moves in _moves(links):

@@ -1,7 +1,6 @@
-import statistics
-
 """`update` and `evaluate`, which must read a table as the model's own was read."""
 
+import statistics
 from pathlib import Path
 
 import pandas as pd

@@ -184,6 +184,17 @@ def test_buffered_steps_equal_the_layer(fuse, monkeypatch):
     assert_close(model.embedding.weight, x, **EXACT)
 
 
+@pytest.mark.parametrize("scale", [1, 8, 40])
+def test_softmax_is_right_at_any_size_of_score(scale):
+    c = Case(bipartite=True)
+    c.x = c.x * scale
+    model, x = model_on(c, method="mf", loss="softmax").float(), c.x.requires_grad_()
+    total = oracle.softmax(x @ x.T, c.a, c.num_src)
+    total.backward()
+    ours = (model.step(c.edge_index), model.embedding.weight.grad)
+    assert_close(ours, (total.float(), x.grad.float()), atol=1e-4 * scale, rtol=1e-4)
+
+
 def test_missing_links_equal_autograd():
     c = Case()
     model, x = model_on(c, method="mf", negatives="all", missing=0.3), c.x.requires_grad_()

@@ -97,13 +97,27 @@ def test_groups_average_close_to_the_exact_softmax(kind):
     assert float(sampled_loss) == pytest.approx(float(loss), rel=0.01)
 
 
-def test_groups_find_each_node_among_its_candidates():
-    graph = Graph(Case(size=30).edge_index, 30)
-    seen = []
-    for rows, cols, own in sampling.groups(graph, torch.arange(30), 8, rng()):
-        assert (rows[:, None] == cols).equal(own[:, None] == torch.arange(len(cols)))
-        seen += cols.tolist()
-    assert sorted(seen) == list(range(30))
+@pytest.mark.parametrize("kind", ["bipartite", "undirected", "directed"])
+def test_a_grouped_step_equals_autograd_on_the_same_groups(kind, monkeypatch):
+    links = (torch.rand(47, 47, generator=rng()) < 0.2).triu(1).nonzero().T
+    graph = Graph.from_links(links, (47, 47), kind, dtype=torch.float64)
+    a = graph.adjacency.to_dense()
+    groups = sampling.groups(graph, a[:47].sum(1).nonzero().squeeze(1), 8, rng())
+    monkeypatch.setattr(sampling, "groups", lambda *_: groups)
+    model = JustPropagate(len(a), 3, 0, loss="softmax", init_std=1.0, seed=0).double()
+    x = model.embedding.weight.detach().clone().requires_grad_()
+    s, dealt = x @ x.T, []
+    total = -(a * s)[:47].sum()
+    for src, dst, real, spare in zip(*groups[:4], strict=True):
+        dst = dst[: len(dst) - spare.sum()].tolist()
+        dealt += dst
+        for u in src[real].tolist():
+            others = [v for v in dst if graph.twin is None or v != u + graph.twin]
+            total += a[u].sum() * (6 * s[u, others].exp().sum()).log()
+    total /= 2 if kind == "undirected" else 1
+    total.backward()
+    assert sorted(dealt) == list(graph.destinations)
+    assert_close((model.step(graph), model.embedding.weight.grad), (total, x.grad))
 
 
 @given(height=st.integers(0, 40), width=st.integers(1, 3000), k=st.integers(1, 25))
