@@ -107,14 +107,17 @@ class PropagationConv(MessagePassing):
         Hops write into the ``buffers`` in turn, and end in the first.
         """
         alpha = x.new_tensor(self.method.alpha) if alpha is None else alpha
-        last = len(alpha) - 1
-        out = torch.mul(x, alpha[last], out=buffers[last % 2])
+        out, last = x, len(alpha) - 1
+        if last == 0:
+            return torch.mul(x, alpha[0], out=buffers[0])
         for order in reversed(range(last)):
             matrix, buffer = graph.normalized(self.method.norm, transpose), buffers[order % 2]
+            gain = alpha[last] if out is x else None  # The innermost weight.
             if buffer is None:
-                out = self.multiply(matrix, out).addcmul_(x, alpha[order])
+                out = self.multiply(matrix, out if gain is None else gain * x)
+                out = out.addcmul_(x, alpha[order])
             else:
-                out = self.multiply(matrix, out, Into(buffer, x, alpha[order]))
+                out = self.multiply(matrix, out, Into(buffer, x, alpha[order], gain))
         return out
 
     def multiply(self, matrix: Matrix, x: Tensor, into: OptInto = None) -> Tensor:

@@ -111,8 +111,10 @@ class Block:
     thread then works on a block of its own, which is a tenth faster.
     """
 
-    #: Scores at once. At 12 MB they stay in the processor's cache between passes.
-    SCORES = 3 * 2**20
+    #: Scores at once. Up to 16 MB they stay in the processor's cache between passes.
+    SCORES = 2**22
+    #: Blocks in one stack.
+    STACK = 4
 
     def __init__(self, kernel: Kernel, rows: Tensor, cols: Tensor, unit: float = 1.0) -> None:
         self.kernel, self.rows, self.cols = kernel, rows, cols

@@ -77,7 +77,7 @@ def softmax(kernel: Kernel, graph: Graph, group_size: int, generator: Generator 
     weights = (demand[groups.src] * groups.real).unsqueeze(2)
     # Scaling each group's sum up to all destinations keeps the loss comparable across sizes.
     loss += weights.sum() * math.log(count)
-    stack = min(count, 4)
+    stack = min(count, Block.STACK)
     tall = max(Block.SCORES // (stack * width), 64)
     tall = -(-height // -(-height // tall)) if height else 1  # Equal parts, with no sliver.
     for first, top in itertools.product(range(0, count, stack), range(0, height, tall)):

@@ -249,10 +249,11 @@ class JustPropagate(LightGCN):
         del z, left, right, kernel
         observe.substep(2, m[:, : x.size(1)])
         gradient = self.workspace.like("gradient", x)
-        g = self.conv.smooth(m[:, : x.size(1)], graph, alpha, True, (gradient, first))
-        observe.substep(3, g)
+        x.grad = self.conv.smooth(m[:, : x.size(1)], graph, -alpha, True, (gradient, first))
+        if observer:
+            observer.substep(3, -x.grad)
 
-        x.grad, penalty = g.neg_(), loss.new_zeros(())
+        penalty = loss.new_zeros(())
         if self.conv.weight_decay:
             rates = self.conv.weight_decay * self._decay_scale(graph)
             x.grad.addcmul_(x, rates[:, None])

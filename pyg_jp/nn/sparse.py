@@ -13,7 +13,7 @@ from torch_geometric import EdgeIndex
 from pyg_jp.nn.method import Norm
 
 #: Numbers in one piece of a product that is written into a given matrix.
-PIECE = 2**19
+PIECE = 2**20
 
 
 class Pattern:
@@ -117,13 +117,16 @@ def product(ptr: Tensor, col: Tensor, value: Tensor, x: Tensor) -> Tensor:
 
 
 class Into(NamedTuple):
-    """A product's destination: ``out = product + scale * base``."""
+    """A product's destination: ``out = gain * product + scale * base``."""
 
     out: Tensor
     base: Tensor | None = None
     scale: Tensor | None = None
+    gain: Tensor | None = None
 
     def write(self, rows: slice, piece: Tensor) -> None:
+        if self.gain is not None:
+            piece.mul_(self.gain)
         if self.base is None or self.scale is None:
             self.out[rows] = piece
         else:

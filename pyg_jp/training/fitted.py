@@ -64,9 +64,9 @@ def graph_of(links: Links, recipe: Recipe, device: torch.device) -> Graph:
 def confidence(weight: Tensor, recipe: Recipe) -> Tensor:
     """Weights in any unit as confidences near 1, so that one decay suits all graphs.
 
-    The logarithm keeps a few huge play counts from drowning all other links.
+    Any link counts, and the logarithm keeps a few huge play counts from drowning the rest.
     """
     size = weight.double().abs()
-    size = (size / size.median()).log1p()
-    size = (size / size.mean()).float().clamp(min=1e-6)
+    size = 1 + (size / size.median()).log1p()
+    size = (size / size.mean()).float()
     return size.where(weight > 0, -size * recipe.dislike_weight)

@@ -54,6 +54,7 @@ class Run:
         shards: Shards,
         steps: int | None = None,
         start: Parameters | None = None,
+        betas: tuple[float, float] = BETAS,
     ) -> None:
         self.began = time.perf_counter()
         self.links, self.recipe, self.shards = links, recipe, shards
@@ -70,7 +71,7 @@ class Run:
         self.optimizer = None
         if recipe.optimizer == "adam":
             self.optimizer = torch.optim.Adam(
-                self.parameters.values(), recipe.lr, BETAS, eps=1e-4, fused=True
+                self.parameters.values(), recipe.lr, betas, eps=1e-4, fused=True
             )
         self.progress, self.best = Progress(), Parameters()
 
@@ -106,9 +107,10 @@ class Run:
                 stops = [callback(dict(row)) for callback in callbacks if callback]
                 if self.shards.any(any(stops)):
                     break
-        # The loss is a sum of positive terms that starts near chance. It has no reason to grow.
-        if history and not self.best and history[-1]["loss"] > 10 * history[0]["loss"] + 100:
-            raise DivergenceError(self.recipe.lr)
+        if history and not self.best:  # A loss that starts near chance has no reason to grow.
+            first, last = history[0]["loss"], history[-1]["loss"]
+            if last > 10 * (abs(first) + self.links.num_links + 10):
+                raise DivergenceError(self.recipe.lr)
         return self
 
     def finish(self) -> Fitted:

@@ -3,11 +3,15 @@
 from dataclasses import replace
 
 import torch
+from torch import Tensor
 
 from pyg_jp.data.links import Links
 from pyg_jp.training.fitted import Fitted, Parameters
 from pyg_jp.training.loop import Run
 from pyg_jp.training.sharding import Shards
+
+#: A run this short needs an even shorter memory than a fit's.
+BETAS = (0.3, 0.5)
 
 
 def joined(old: Links, new: Links) -> Links:
@@ -26,24 +30,34 @@ def joined(old: Links, new: Links) -> Links:
 def continued(fitted: Fitted, links: Links, seed: int, shards: Shards, steps: int | None) -> Run:
     """A short, gentle run on ``links``, which hold the fitted ones in their old rows."""
     recipe = fitted.recipe
-    # A seventh of a fit absorbs a tenth more links. A graph that is mostly new needs a whole one.
-    effort = min(max(1.25 * (1 - fitted.links.num_links / links.num_links), 0.15), 1)
+    # A fifth of a fit absorbs a tenth more links. A graph that is mostly new needs a whole one.
+    effort = min(max(1.25 * (1 - fitted.links.num_links / links.num_links), 0.19), 1)
     steps = round(effort * recipe.max_steps) if steps is None else steps
     # At the full rate, Adam's first steps would undo more than so short a run can mend.
-    gentle = replace(recipe, lr=recipe.lr * min(effort + 0.1, 1))
-    return Run(links, gentle, seed, shards, steps, _grown(fitted, links, seed))
+    gentle = replace(recipe, lr=recipe.lr * min(effort + 0.06, 1))
+    return Run(links, gentle, seed, shards, steps, _grown(fitted, links, seed), BETAS)
 
 
 def _grown(fitted: Fitted, links: Links, seed: int) -> Parameters:
     """The parameters with rows for new nodes, which follow the old ones of their own range."""
-    old, generator = fitted.links, torch.Generator().manual_seed(seed)
-    sizes = [(old.src.size, links.src.size), (old.dst.size, links.dst.size)]
-    sizes = sizes[:1] if links.kind == "undirected" else sizes
-    grown = {}
-    for name, value in fitted.parameters.items():
-        scale, parts = fitted.recipe.init_std if value.dim() == 2 else 0, []
-        for part, (before, after) in zip(value.split([s for s, _ in sizes]), sizes, strict=True):
-            fresh = torch.randn(after - before, *value.shape[1:], generator=generator) * scale
-            parts += [part, fresh.to(value.device)]
-        grown[name] = torch.cat(parts)
+    before, after = _link_counts(fitted.links), _link_counts(links)
+    starts = [0, links.src.size]
+    rows = torch.cat([torch.arange(len(c)) + s for c, s in zip(before, starts, strict=False)])
+    size, generator = sum(map(len, after)), torch.Generator().manual_seed(seed)
+    old = {name: value.cpu() for name, value in fitted.parameters.items()}
+    x = old["embedding.weight"]
+    if fitted.model.num_layers and fitted.model.conv.method.norm == "symmetric":
+        # Z grows with the root of the degree, so more links alone would inflate a node's scores.
+        x = x * ((torch.cat(before) + 0.01) / (torch.cat(after)[rows] + 0.01)).sqrt()[:, None]
+    fresh = torch.randn(size, x.size(1), generator=generator, dtype=x.dtype)
+    grown = {"embedding.weight": fresh.mul_(fitted.recipe.init_std).index_copy_(0, rows, x)}
+    if "bias" in old:
+        grown["bias"] = x.new_zeros(size).index_copy_(0, rows, old["bias"])
     return grown
+
+
+def _link_counts(links: Links) -> list[Tensor]:
+    """Each node's number of links, for each range of nodes."""
+    src = links.index[0].bincount(minlength=links.src.size).float()
+    dst = links.index[1].bincount(minlength=links.dst.size).float()
+    return [src + dst] if links.kind == "undirected" else [src, dst]
