@@ -2,7 +2,9 @@
 
 import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import networkx as nx
 import numpy as np
@@ -22,6 +24,7 @@ from pyg_jp.data.splits import held_out
 from pyg_jp.datasets import Elect, Gowalla, LastFM2K, OGBLinks
 from pyg_jp.evaluation.baselines import Baseline
 from pyg_jp.evaluation.metrics import pair_metrics
+from pyg_jp.evaluation.scorers import Scorer
 from pyg_jp.transforms import LinkSplit
 
 SEEDS = range(5)
@@ -54,46 +57,34 @@ def blocks(chances: np.ndarray, size: int, directed: bool = False) -> Data:
     return generated(nx.stochastic_block_model(sizes, chances, seed=1, directed=directed))
 
 
-def plain(root: Path) -> pd.DataFrame:
-    """Test AUC after an 85/5/10 split by RandomLinkSplit. ddi is split the same way, once."""
-    graphs: dict[str, Callable[[], Data]] = {
-        "Cora": lambda: Planetoid(str(root / "planetoid"), "Cora")[0],
-        "generated, hubs": lambda: generated(nx.barabasi_albert_graph(1500, 5, seed=1)),
-        "generated, hubs and triangles": lambda: generated(
-            nx.powerlaw_cluster_graph(1500, 5, 0.5, seed=1)
-        ),
-        "generated, communities": lambda: blocks(np.eye(10) * 0.06 + 0.002, 150),
-        "generated, unlike nodes": lambda: blocks(np.eye(6)[[1, 0, 3, 2, 5, 4]] * 0.05, 250),
-        "ddi": lambda: OGBLinks("ddi", root / "ogb").train(),
-    }
-    rows = {}
-    for name, make in graphs.items():
-        data, runs = make(), []
-        for seed in SEEDS[:1] if name == "ddi" else SEEDS:
-            seed_everything(seed)
-            train, val, test = RandomLinkSplit(0.05, 0.1, is_undirected=True)(data)
-            default = LinkPredictor(seed=seed).fit(train, val)
-            tuned = LinkPredictor(seed=seed).fit(train, val, tune=True)
-            links = default.fitted.links
-            held = held_out(test, links)
-            scorers = {
-                "resource allocation": Baseline("resource_allocation", links),
-                "default": default.fitted.factors,
-                "default without val": LinkPredictor(seed=seed).fit(train).fitted.factors,
-                "tuned": tuned.fitted.factors,
-            }
-            pairs = (held.links.index, held.negatives)
-            runs.append(
-                {
-                    n: pair_metrics(*(s.pairs(*p) for p in pairs), 20)["auc"]
-                    for n, s in scorers.items()
-                }
-            )
-        table = pd.DataFrame(runs)
-        rows[name] = dict(table.mean()) | {
-            "worst tuned - default": min(table.tuned - table.default)
-        }
-    return pd.DataFrame(rows).T
+PLAIN: dict[str, Callable[[Path], Data]] = {
+    "cora": lambda root: Planetoid(str(root / "planetoid"), "Cora")[0],
+    "ddi": lambda root: OGBLinks("ddi", root / "ogb").train(),
+    "generated-hubs": lambda _: generated(nx.barabasi_albert_graph(1200, 5, seed=1)),
+    "generated-triangles": lambda _: generated(nx.powerlaw_cluster_graph(1200, 5, 0.5, seed=1)),
+    "generated-communities": lambda _: blocks(np.eye(8) * 0.06 + 0.002, 150),
+    "generated-unlike": lambda _: blocks(np.eye(6)[[1, 0, 3, 2, 5, 4]] * 0.06, 200),
+}
+
+
+def plain(name: str, root: Path) -> dict[str, float]:
+    """Test AUC after an 85/5/10 split by RandomLinkSplit. ddi's training graph is split once."""
+    data, runs = PLAIN[name](root), []
+    for seed in SEEDS[:1] if name == "ddi" else SEEDS:
+        seed_everything(seed)
+        train, val, test = RandomLinkSplit(0.05, 0.1, is_undirected=True)(data)
+        fits = {"default": (train, val), "without val": (train,), "tuned": (train, val, True)}
+        models = {key: LinkPredictor(seed=seed).fit(*given).fitted for key, given in fits.items()}
+        links = models["default"].links
+        scorers: dict[str, Scorer] = {key: model.factors for key, model in models.items()}
+        scorers["resource allocation"] = Baseline("resource_allocation", links)
+        held, run = held_out(test, links), {}
+        for key, scorer in scorers.items():
+            scores = scorer.pairs(*held.links.index), scorer.pairs(*held.negatives)
+            run[key] = pair_metrics(*scores, 20)["auc"]
+        runs.append(run)
+    table = pd.DataFrame(runs)
+    return dict(table.mean()) | {"worst tuned - default": min(table.tuned - table.default)}
 
 
 def directed(root: Path) -> dict[str, float]:
@@ -143,7 +134,8 @@ def signed_gcn(train: Data, val: Data, test: Data, seed: int) -> float:
     return max(readings, key=lambda reading: reading[0])[1]
 
 
-PARTS = {"user-item": user_item, "plain": plain, "directed": directed, "signed": signed}
+PARTS: dict[str, Callable[[Path], Any]] = {"user-item": user_item}
+PARTS |= {name: partial(plain, name) for name in PLAIN} | {"directed": directed, "signed": signed}
 
 if __name__ == "__main__":
     options = parser(__doc__, PARTS).parse_args()
