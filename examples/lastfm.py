@@ -36,7 +36,8 @@ def fit_seeds(
     """One fit for each seed. The first tunes, if asked to, and the others reuse its settings."""
     tune = args.tune and method != "auto"  # Our default is shown as it comes.
     first = LinkPredictor(method, steps=args.steps).fit(train, val, tune=tune)
-    settings = {name: value for name, value in first.settings.items() if name != "seed"}
+    settings = first.settings
+    del settings["seed"], settings["max_steps"]  # Each seed finds its own stopping point.
     others = (LinkPredictor(seed=seed, **settings) for seed in range(1, args.seeds))
     return [first, *(predictor.fit(train, val) for predictor in others)]
 

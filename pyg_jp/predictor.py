@@ -115,9 +115,9 @@ class LinkPredictor:
         shards.check_same(links.index, links.weight, repr(options))
         memory.check(links, choose(None, options.given), shards)  # Before anything is built.
 
+        held = None if val is None else held_out(val, links, edge_type=options.edge_type)
         validation = trials = None
-        if val is not None or callable(metric) or (metric and not tune):
-            held = None if val is None else held_out(val, links, edge_type=options.edge_type)
+        if held or callable(metric) or (metric and not tune):
             validation = Validation.of(metric, held, options.seed)
         recipe = choose(links, options.given, validated=validation is not None)
         memory.check(links, recipe, shards)
@@ -127,8 +127,7 @@ class LinkPredictor:
 
         run, autosave = Run(links, recipe, options.seed, shards, options.steps), None
         if path:
-            name = validation.name if validation else ""
-            autosave = Autosave(path, checkpoint_every, run, options, name)
+            autosave = Autosave(path, checkpoint_every, run, options, validation, held)
             if resume:
                 autosave.resume()
         self._fitted = run.train(validation, record, autosave, callback).finish()

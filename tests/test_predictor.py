@@ -48,11 +48,24 @@ def test_embeddings_give_the_scores_and_settings_repeat_the_fit(kind):
 
 def test_early_stopping_restores_the_best_state(splits):
     train, val, _ = splits
-    predictor = LinkPredictor("mf", lr=0.3).fit(train, val, metric="ndcg@5")
+    predictor = LinkPredictor("mf", lr=0.3, eval_every=1).fit(train, val, metric="ndcg@5")
     curve = predictor.history.to_frame()["ndcg@5"]
     assert len(curve) == curve.idxmax() + 1 + 10
     assert predictor.evaluate(val, k=5)["ndcg@5"] == pytest.approx(curve.max())
     assert curve.iloc[-1] < curve.max()
+
+
+def test_settings_repeat_a_validated_preset_without_its_validation(splits):
+    predictor = LinkPredictor("mf").fit(*splits[:2])
+    assert predictor.evaluate(splits[2])["auc"] > 0.7  # It did not give up while at chance.
+    assert (
+        LinkPredictor(**predictor.settings).fit(splits[0]).recommend().equals(predictor.recommend())
+    )
+
+
+def test_a_metric_that_gives_nan_is_refused(splits):
+    with pytest.raises(ValueError, match="NaN"):
+        LinkPredictor().fit(splits[0], metric=lambda score: float("nan"))
 
 
 def test_steps_are_exact_even_when_validation_stalls(splits):
@@ -143,10 +156,11 @@ def test_a_heavier_link_scores_higher():
 
 
 @pytest.mark.parametrize("settings", [{"method": "mf", "lr": 1e3}, {"lr": 1e5}, {"lr": 1e30}])
-def test_divergence_names_the_rate_and_keeps_the_old_model(settings, splits):
+@pytest.mark.parametrize("parts", [1, 2])
+def test_divergence_names_the_rate_and_leaves_no_model(settings, parts, splits):
     predictor = LinkPredictor(**settings)
     with pytest.raises(FloatingPointError, match=f"lr={settings['lr']:g}".replace("+", r"\+")):
-        predictor.fit(splits[0])
+        predictor.fit(*splits[:parts])
     with pytest.raises(RuntimeError, match="not fitted"):
         predictor.evaluate(splits[2])
 

@@ -64,7 +64,8 @@ def compare(
     for label, candidates in variants.items():
         for best in sorted(trials(candidates), key=validated, reverse=True):
             with suppress(DivergenceError):  # The best rate may be too high for another seed.
-                fits = [best, *(fit(best.settings, seed) for seed in range(1, seeds))]
+                chosen = best.options.given  # Not `settings`: each seed finds its own best step.
+                fits = [best, *(fit(chosen, seed) for seed in range(1, seeds))]
                 on_val, on_test = (pd.Series(map(read, fits)) for read in (validated, tested))
                 table.loc[label] = best.settings["lr"], on_val.mean(), on_test.mean(), on_test.std()
                 break

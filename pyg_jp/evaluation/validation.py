@@ -42,7 +42,7 @@ class Validation:
             raise ValueError(f"metric={metric!r} needs validation links; pass val or tune=True")
         metric = metric or ("recall@20" if held.links.kind == "bipartite" else "auc")
         generator = torch.Generator().manual_seed(seed)
-        parsed = re.fullmatch(r"(\w+)@([1-9]\d*)", metric)
+        parsed = re.fullmatch(r"(\w+)@([1-9]\d*)", str(metric))
         if parsed and parsed[1] in RANKING:
             return _Ranking(parsed[1], int(parsed[2]), held, generator)
         if metric in ("auc", "ap", "mrr", "sign_auc") or (parsed and parsed[1] == "hits"):

@@ -85,7 +85,9 @@ def softmax(kernel: Kernel, graph: Graph, group_size: int, generator: Generator 
         # In units of ln 2, because exp2 is twice as fast as exp.
         block = Block(kernel, groups.src[some, rows], groups.dst[some], unit=LN2)
         scores, weight = block.scores, weights[some, rows]
-        scores[..., width - groups.spare.size(1) :].masked_fill_(groups.spare[some, None], -torch.inf)
+        scores[..., width - groups.spare.size(1) :].masked_fill_(
+            groups.spare[some, None], -torch.inf
+        )
         if groups.own is not None:
             _mask(scores, groups.own[some, rows, None])
         best = scores.amax(2, keepdim=True)

@@ -168,7 +168,9 @@ class JustPropagate(LightGCN):
         """The ``k`` best of ``dst_index`` for each source. As in PyG, known links are included."""
         left, right = self.factors(self.get_embedding(edge_index, edge_weight))
         nodes = torch.arange(len(left), device=left.device)
-        src, dst = (nodes if index is None else nodes[index] for index in (src_index, dst_index))
+        src, dst = (nodes if index is None else index for index in (src_index, dst_index))
+        for name, index in (("src", src), ("dst", dst)):
+            checked_edges(index.expand(2, -1), None, (len(nodes),) * 2, left.dtype, name)
         right = right[dst]
         return dst[top_k(lambda rows: dense_scores(left[rows], right), src, len(dst), k)[1]]
 
@@ -203,6 +205,7 @@ class JustPropagate(LightGCN):
         losses = []
 
         @torch.no_grad()
+        @torch.autocast(graph.device.type, enabled=False)
         def closure() -> Tensor:
             # LBFGS calls this several times, and must meet the same samples each time.
             generator = Generator(graph.device).manual_seed(seed)

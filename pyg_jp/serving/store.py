@@ -1,5 +1,6 @@
 """What goes into a checkpoint: a fitted model, or a run that can be resumed from it."""
 
+import zlib
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,8 @@ import torch
 from torch import Tensor
 
 from pyg_jp.data.links import Links
+from pyg_jp.data.splits import HeldOut
+from pyg_jp.evaluation.validation import Validation
 from pyg_jp.serving import checkpoint
 from pyg_jp.training.fitted import Fitted, graph_of
 from pyg_jp.training.history import History
@@ -24,7 +27,7 @@ class Stored:
     progress: Progress
     #: The parameters. In the middle of a run, all of ``Run.snapshot``.
     tensors: dict[str, Tensor]
-    #: In the middle of a run, the name of its validation metric, or "" if it has none.
+    #: In the middle of a run, what validates it, or "" if nothing does.
     running: str | None = None
 
     def write(self, path: Path) -> None:
@@ -54,17 +57,22 @@ class Stored:
         return Fitted.of(self.links, self.recipe, graph, parameters)
 
 
+@dataclass(frozen=True)
 class Autosave:
     """Writes a run to ``path`` every few steps, and takes it up again from there."""
 
-    def __init__(self, path: Path, every: int, run: Run, options: Options, metric: str) -> None:
-        self.path, self.every, self.run, self.options, self.metric = (
-            path,
-            every,
-            run,
-            options,
-            metric,
-        )
+    path: Path
+    every: int
+    run: Run
+    options: Options
+    validation: Validation | None
+    held: HeldOut | None
+
+    @property
+    def metric(self) -> str:
+        """What the run is validated by, and on."""
+        links = b"" if self.held is None else self.held.links.index.numpy().tobytes()
+        return f"{self.validation.name} {zlib.crc32(links)}" if self.validation else ""
 
     def __call__(self, row: dict[str, Any]) -> None:
         run = self.run
@@ -83,19 +91,22 @@ class Autosave:
             raise ValueError(f"only some processes see {self.path}; put it on a shared disk")
         if stored is None:
             return
+        ended, name = stored.running is None, self.validation and self.validation.name
+        # A fit that has ended may have shortened its recipe to its best step.
+        recipe = replace(stored.recipe, max_steps=run.recipe.max_steps) if ended else stored.recipe
         same = {
             "links": _same_links(stored.links, run.links),
-            "settings": (stored.recipe, stored.options.seed, stored.options.steps)
-            == (run.recipe, self.options.seed, self.options.steps),
-            "validation": stored.running in (None, self.metric),
+            "settings": (recipe, stored.options) == (run.recipe, self.options),
+            "validation": stored.running == self.metric
+            or (ended and (not name or any(name in row for row in stored.progress.history))),
         }
-        for what in (name for name, equal in same.items() if not equal):
+        for what in (key for key, equal in same.items() if not equal):
             raise ValueError(
                 f"{self.path} comes from a fit with other {what}, so it cannot be resumed; "
                 "repeat the same fit, or choose another path"
             )
         if stored.running is None:
-            run.adopt(stored.tensors, stored.progress)
+            run.adopt(stored.tensors, stored.progress, stored.recipe)
         else:
             run.resume(stored.tensors, stored.progress)
 

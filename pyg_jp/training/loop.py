@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -107,9 +107,9 @@ class Run:
                 stops = [callback(dict(row)) for callback in callbacks if callback]
                 if self.shards.any(any(stops)):
                     break
-        if history and not self.best:  # A loss that starts near chance has no reason to grow.
-            first, last = history[0]["loss"], history[-1]["loss"]
-            if last > 10 * (abs(first) + self.links.num_links + 10):
+        if history:  # A loss that starts near chance has no reason to grow.
+            kept = history[min(self.progress.best_step or len(history), len(history) - 1)]
+            if kept["loss"] > 10 * (abs(history[0]["loss"]) + self.links.num_links + 10):
                 raise DivergenceError(self.recipe.lr)
         return self
 
@@ -121,10 +121,14 @@ class Run:
         self._assign(self.best)
         if self.links.kind == "bipartite" and self.recipe.method == "auto":
             self._average_idle_sources()
-        fitted = Fitted(self.links, self.recipe, self.graph, self.model)
+        recipe = self.recipe
+        if self.best and recipe.optimizer == "sgd":
+            # Only its length restrains such a fit, so a refit or an update must know the best one.
+            recipe = replace(recipe, max_steps=self.progress.best_step)
+        fitted = Fitted(self.links, recipe, self.graph, self.model)
         if self.shards.count > 1:
             whole = self.shards.gather(self.parameters, self.recipe.embedding_dim)
-            fitted = Fitted.of(self.links, self.recipe, self.graph, whole)
+            fitted = Fitted.of(self.links, recipe, self.graph, whole)
             self.shards.share(fitted.model)
         if not fitted.factors.finite():
             raise DivergenceError(self.recipe.lr)
@@ -150,10 +154,10 @@ class Run:
                 state = {m: tensors[f"{m}/{name}"].clone() for m in ("exp_avg", "exp_avg_sq")}
                 self.optimizer.state[parameter] = state | {"step": parameter.new_tensor(steps)}
 
-    def adopt(self, parameters: Parameters, progress: Progress) -> None:
+    def adopt(self, parameters: Parameters, progress: Progress, recipe: Recipe) -> None:
         """Takes over the result of a run that has ended, leaving no step to do."""
         self._assign(self.shards.own(parameters))
-        self.progress, self.steps = progress, len(progress.history)
+        self.progress, self.steps, self.recipe = progress, len(progress.history), recipe
 
     def _step(self, record: bool) -> dict[str, float]:
         if self.optimizer:
@@ -177,7 +181,11 @@ class Run:
         if not factors.finite():
             raise DivergenceError(self.recipe.lr)
         value = validation(factors)
-        progress.stale += 1
+        if math.isnan(value):
+            raise ValueError("the validation metric gave NaN; make it return a number")
+        # Plain descent from a small start lingers at chance, which is no reason to give up.
+        first, last = progress.history[0]["loss"], progress.history[-1]["loss"]
+        progress.stale += bool(self.optimizer) or not 0.98 * first < last <= first
         if progress.best_value is None or value > progress.best_value:
             progress.best_value, progress.best_step, progress.stale = (
                 value,

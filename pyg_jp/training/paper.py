@@ -21,8 +21,7 @@ def protocol(method: str | Method) -> dict[str, Any]:
         "optimizer": "sgd",
         "lr": lr,
         "max_steps": max_steps,
-        # A run spends its first ten steps or so at chance. Validated at every step, as in the
-        # paper, some seeds use up their patience there.
+        # Validation costs more than a step, and is noisy from one step to the next.
         "eval_every": 2,
         "patience": 10,
     }

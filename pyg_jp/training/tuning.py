@@ -151,7 +151,7 @@ def _moves(links: Links) -> list[list[Callable[[Recipe], Change]]]:
         return {"negative_dims": 0 if r.negative_dims else r.embedding_dim // 2}
 
     if links.kind == "bipartite":  # Its two sides can always make up for signs.
-        coarse = [[decay(1.4), decay(1 / 1.4)], [layers(1.25), layers(0.75)]]
+        coarse = [[decay(1.6), decay(1 / 1.6)], [layers(1.25), layers(0.75)]]
     else:
         coarse = [[decay(2), decay(1 / 2)], [signs], [layers(0.55), layers(1.6)]]
     return [*coarse, [lambda r: {"bias": not r.bias}], [loss], [decay(1.2), decay(1 / 1.2)]]

@@ -15,7 +15,10 @@ BETAS = (0.3, 0.5)
 
 
 def joined(old: Links, new: Links) -> Links:
-    """Both sets of links. Where only one has weights, the other's links get its typical weight."""
+    """Both sets of links. Where only one has weights, the other's links get its typical weight.
+
+    Repeats add up, but a like that follows a dislike, or the reverse, replaces it.
+    """
     if (old.weight is None) != (new.weight is None) and new.num_links:
         known = new.weight if old.weight is None else old.weight
         assert known is not None
@@ -24,6 +27,11 @@ def joined(old: Links, new: Links) -> Links:
             replace(part, weight=typical.expand(part.num_links)) if part.weight is None else part
             for part in (old, new)
         )
+    if old.weight is not None and new.weight is not None and (old.signed or new.signed):
+        placed = old.select(torch.arange(0)).union(new)  # The new links, in the old rows.
+        assert placed.weight is not None
+        found = placed.find(old.index)
+        old = old.select((found < 0) | (placed.weight[found].sign() == old.weight.sign()))
     return old.union(new)
 
 

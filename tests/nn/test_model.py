@@ -260,5 +260,7 @@ def test_misuse_is_named():
         model_on(c).step(Case().edge_index)
     with pytest.raises(ValueError, match="another model's"):
         model_on(c).step(c.edge_index, optimizer=torch.optim.SGD(model_on(c).parameters()))
+    with pytest.raises(IndexError, match="src_index holds node -1"):
+        model_on(c).recommend(c.edge_index, src_index=torch.tensor([-1]))
     with pytest.raises(ValueError, match="prepare it again"):
         model_on(c).step(Graph(c.edge_index, c.size))

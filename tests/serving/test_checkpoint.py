@@ -165,6 +165,11 @@ def test_resuming_gives_the_uninterrupted_result(method, kind, tmp_path):
     with pytest.raises(Interrupt):
         fit(checkpoint=path, checkpoint_every=5, resume=True, callback=stop_at_12)
     assert len(LinkPredictor.load(path).history) == 10
+    other = LinkSplit()(graphs.KINDS[kind][0]())[2]
+    with pytest.raises(ValueError, match="other validation"):
+        LinkPredictor(method, steps=25, eval_every=4).fit(
+            train, other, checkpoint=path, resume=True
+        )
     for _ in range(2):  # The second time there is nothing left to do.
         resumed = fit(checkpoint=path, resume=True, callback=lambda row: steps.append(row["step"]))
         assert resumed.recommend().equals(fit().recommend())

@@ -51,6 +51,10 @@ def test_global_modes_and_numpy_settings_change_nothing():
             .recommend()
             .equals(expected)
         )
+    with torch.autocast("cpu"):
+        predictor = LinkPredictor(steps=3, seed=1).fit(data)
+        served, stranger = predictor.recommend(), predictor.recommend(history=["i1"])
+    assert served.equals(expected) and stranger.equals(predictor.recommend(history=["i1"]))
     torch.set_default_dtype(torch.float64)
     try:
         assert LinkPredictor(steps=3, seed=1).fit(data).recommend().equals(expected)
