@@ -147,7 +147,8 @@ class Contestant:
         return [self.settings | dict(zip(self.grid, values, strict=True)) for values in chosen]
 
 
-LARGE = {"embedding_dim": 256, "group_size": 2048, "max_steps": 100}
+#: The best of four settings on a tenth of Gowalla's training links.
+LARGE = {"embedding_dim": 128, "group_size": 4096}
 
 CONTESTANTS = {
     "pyg_jp default": Contestant(ours),
@@ -157,12 +158,14 @@ CONTESTANTS = {
         for method in ("lightgcn", "mf", "line", "deepwalk")
     },
     "implicit ALS": Contestant(
-        implicit_fit, {"kind": "als"}, {"alpha": [10, 30, 90], "regularization": [1, 10, 60, 200]}
+        implicit_fit,
+        {"kind": "als"},
+        {"alpha": [30, 90, 270], "regularization": [10, 60, 200, 600]},
     ),
     "implicit BPR": Contestant(
         implicit_fit,
         {"kind": "bpr"},
-        {"learning_rate": [0.02, 0.06, 0.15], "regularization": [0.001, 0.004, 0.015]},
+        {"learning_rate": [0.007, 0.02, 0.06], "regularization": [0.0005, 0.003, 0.01]},
     ),
     "item-item filter": Contestant(ItemFilter, {}, {"power": [0.3, 0.4, 0.5, 0.6, 0.7, 0.8]}),
     "PyG LightGCN": Contestant(pyg_lightgcn, {"lr": 0.001, "csr": False}, budgeted=True),

@@ -1,6 +1,7 @@
 """Recall against training time and peak memory, beside the fastest peers, then a step's costs."""
 
 import math
+import os
 import warnings
 from pathlib import Path
 from typing import Any
@@ -86,6 +87,8 @@ def main() -> None:
     arguments.add_argument("--out", type=Path, default=Path("build/benchmark"))
     options = arguments.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
+    # implicit has threads of its own, and OpenBLAS under them must not. torch does not use it.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
     points, rows, texts = [], {}, []
     for name in (name for name in options.only if name in CONTESTANTS):
