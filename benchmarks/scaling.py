@@ -37,7 +37,6 @@ def measure(links: int, steps: int) -> dict[str, float]:
         "links": fitted.links.num_links,
         "nodes": data.num_nodes,
         "step, s": history.seconds.diff().median(),
-        "last loss / first": history.loss.iloc[-1] / history.loss.iloc[0],
         "GB before the fit": before,
         "estimated GB for the fit": memory.estimate(fitted.links, fitted.recipe) / 1e9,
     }

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Literal
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -26,6 +27,14 @@ class Observer:
         """A dense block of C, or a stack of them. Zeros are not entries."""
 
 
+def on_huge_pages(like: Tensor) -> Tensor:
+    """An empty CPU matrix for hops to read at random. NumPy asks for huge pages; torch does not."""
+    size = like.numel() * like.element_size()
+    raw = torch.from_numpy(np.empty(size + 64, np.uint8))
+    start = -raw.data_ptr() % 64  # So that rows begin on a cache line.
+    return raw[start : start + size].view(like.dtype).view(like.shape)
+
+
 class Workspace:
     """Matrices that one step hands to the next.
 
@@ -41,7 +50,7 @@ class Workspace:
             return None
         kept = self._kept.get(name)
         if kept is None or (kept.shape, kept.dtype) != (x.shape, x.dtype):
-            kept = self._kept[name] = x.new_empty(x.shape)
+            kept = self._kept[name] = on_huge_pages(x)
         return kept
 
     def __reduce__(self) -> tuple[type, tuple[()]]:

@@ -13,7 +13,7 @@ from tqdm.auto import tqdm
 from pyg_jp.checks import DivergenceError
 from pyg_jp.data.links import Links
 from pyg_jp.evaluation.validation import Validation
-from pyg_jp.nn.kernel import Workspace
+from pyg_jp.nn.kernel import Workspace, on_huge_pages
 from pyg_jp.training.fitted import Fitted, Parameters, factors_of, graph_of
 from pyg_jp.training.history import History, Recorder
 from pyg_jp.training.recipe import Recipe
@@ -63,6 +63,8 @@ class Run:
         self.graph = graph_of(links, recipe, shards.device)
         self.model = recipe.model(self.graph, seed, shards.columns(recipe.embedding_dim))
         self.model.total = shards.total if shards.count > 1 else None
+        if shards.device.type == "cpu":
+            self.model.embedding.weight.data = on_huge_pages(self.model.embedding.weight)
         self.parameters = dict(self.model.named_parameters())
         if start is None:
             self._draw_start(seed)
