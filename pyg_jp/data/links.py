@@ -164,8 +164,8 @@ def links_in(relation: Relation, directed: bool) -> Links:
     def half(rows: Tensor, cols: Tensor) -> Links:
         which = (rows <= cols).nonzero().squeeze(1)
         keys = torch.add(cols, rows, alpha=src.size)[which]
-        keys, *columns = merge(keys, take(weight, which), take(time, which))
-        return Links("undirected", src, dst, decode(keys, src.size), *columns)
+        keys, weights, times = merge(keys, take(weight, which), take(time, which))
+        return Links("undirected", src, dst, decode(keys, src.size), weights, times)
 
     up, down = half(index[0], index[1]), half(index[1], index[0])
     _check_symmetric(up, down, relation.labelled)
