@@ -58,6 +58,11 @@ class Links:
         """Whether any link is a dislike."""
         return self.weight is not None and bool((self.weight < 0).any())
 
+    def degrees(self) -> tuple[Tensor, Tensor]:
+        """How many columns of `index` each node is the source of, and the destination of."""
+        src, dst = self.index
+        return src.bincount(minlength=self.src.size), dst.bincount(minlength=self.dst.size)
+
     def select(self, mask_or_index: Tensor) -> Links:
         """The chosen links, still sorted and distinct, over the same nodes."""
         mask = torch.zeros(self.num_links, dtype=torch.bool)

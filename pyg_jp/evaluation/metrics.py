@@ -77,8 +77,7 @@ def likes(links: Links) -> Links:
 
 def count_cold(held: Links, trained: Links) -> int:
     """The held-out links with an end that had no training link."""
-    seen_src = trained.index[0].bincount(minlength=trained.src.size) > 0
-    seen_dst = trained.index[1].bincount(minlength=trained.dst.size) > 0
+    seen_src, seen_dst = (degree > 0 for degree in trained.degrees())
     if trained.kind != "bipartite":
         seen_src = seen_dst = seen_src | seen_dst
     return int((~seen_src[held.index[0]] | ~seen_dst[held.index[1]]).sum())

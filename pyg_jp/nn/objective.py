@@ -8,6 +8,7 @@ from torch_geometric.typing import Adj, OptTensor
 from torch_geometric.utils import is_sparse
 
 from pyg_jp.checks import check_choice, check_count, check_number
+from pyg_jp.data.pairs import locate
 from pyg_jp.nn import losses, sampling, weights
 from pyg_jp.nn.conv import PropagationConv, as_pairs
 from pyg_jp.nn.graph import Graph, check_crossing
@@ -108,7 +109,7 @@ def _as_batch(pairs: Pairs, graph: Graph) -> Pairs:
         src, dst = src.minimum(dst), src.maximum(dst)
     links = graph.links
     keys = graph.derived("link keys", lambda: links.src.long() * links.size + links.dst)
-    found = sampling.find(keys, src.minimum(dst) * links.size + src.maximum(dst))
+    found = locate(keys, src.minimum(dst) * links.size + src.maximum(dst))
     weight = torch.cat([links.weight, links.weight.new_ones(1)])[found]
     return replace(pairs, src=src, dst=dst, weight=weight)
 

@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Generator, Tensor
 
+from pyg_jp.data.pairs import locate
 from pyg_jp.nn.graph import Graph
 from pyg_jp.nn.sparse import Matrix, Pairs
 from pyg_jp.nn.topk import fast_width
@@ -38,7 +39,7 @@ def negatives(
         ends = graph.derived("ends", lambda: _destination_ends(graph))
         popular = ends[(_uniform(src, generator) * len(ends)).long()]
         keys = graph.derived("taken keys", taken.keys)
-        dst = dst.where(find(keys, src * graph.num_nodes + popular) >= 0, popular)
+        dst = dst.where(locate(keys, src * graph.num_nodes + popular) >= 0, popular)
     return Pairs(src, dst.where(free > 0, first), (free > 0).to(graph.dtype), graph.num_nodes)
 
 
@@ -104,14 +105,6 @@ def groups(graph: Graph, sources: Tensor, size: int, generator: Generator | None
     real, used = (torch.ones_like(cards, dtype=torch.bool) for cards in (src, dst))
     spare = ~deal(used, width)[:, total // count :]
     return Groups(deal(src, height), deal(dst + first, width), deal(real, height), spare, own)
-
-
-def find(keys: Tensor, wanted: Tensor) -> Tensor:
-    """The position of each wanted key among sorted keys, or -1."""
-    if len(keys) == 0:
-        return torch.full_like(wanted, -1)
-    position = torch.searchsorted(keys, wanted).clamp_(max=len(keys) - 1)
-    return position.where(keys[position] == wanted, -1)
 
 
 def _destination_ends(graph: Graph) -> Tensor:

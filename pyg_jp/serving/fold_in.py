@@ -16,11 +16,6 @@ def fold_in(fitted: Fitted, known: Tensor) -> Tensor:
 
     It is one hop from those nodes, plus an own part that minimises the softmax loss of the links.
     """
-    with torch.autocast(fitted.graph.device.type, enabled=False):
-        return _fold_in(fitted, known)
-
-
-def _fold_in(fitted: Fitted, known: Tensor) -> Tensor:
     graph, right, width = fitted.graph, fitted.factors.dst, fitted.recipe.embedding_dim
     known = known.to(graph.device)
     nodes, count = known + graph.destinations.start, len(known)

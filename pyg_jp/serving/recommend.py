@@ -33,7 +33,9 @@ def recommend_to_stranger(
         raise ValueError(f"history is empty; give at least one id of {fitted.links.dst.name!r}")
     hidden = torch.stack([torch.zeros_like(known), known])
     allowed = _allowed(fitted, candidates, exclude)
-    found = _search(fold_in(fitted, known), fitted.factors.dst, hidden[0, :1], k, hidden, allowed)
+    with torch.autocast(fitted.graph.device.type, enabled=False):
+        stranger = fold_in(fitted, known)
+    found = _search(stranger, fitted.factors.dst, hidden[0, :1], k, hidden, allowed)
     return _table(np.array([None]), fitted.links.dst, *found)
 
 

@@ -49,7 +49,9 @@ def _plain(links: Links, width: int) -> dict[str, Any]:
     """The logistic loss with a node bias, which keeps scores comparable across sources."""
     size, liked = links.src.size, likes(links).num_links
     ends = 2 if links.kind == "undirected" else 1
-    degree = ends * liked / len(links.index[0 if ends == 1 else slice(None)].unique())
+    outgoing, incoming = links.degrees()
+    sources = outgoing + incoming if links.kind == "undirected" else outgoing
+    degree = ends * liked / int(sources.count_nonzero())
     # Every non-link is the better set of negatives, wherever that is affordable.
     affordable = size**2 / ends <= max(2**24, 50 * liked)
     settings = {

@@ -189,11 +189,8 @@ class Run:
         first, last = progress.history[0]["loss"], progress.history[-1]["loss"]
         progress.stale += bool(self.optimizer) or not 0.98 * first < last <= first
         if progress.best_value is None or value > progress.best_value:
-            progress.best_value, progress.best_step, progress.stale = (
-                value,
-                len(progress.history),
-                0,
-            )
+            progress.best_value, progress.best_step = value, len(progress.history)
+            progress.stale = 0
             self.best = {name: parameter.clone() for name, parameter in self.parameters.items()}
         return value
 
@@ -207,9 +204,7 @@ class Run:
 
     def _average_idle_sources(self) -> None:
         """A user without links has learned nothing. The average user's list beats a random one."""
-        idle = (
-            self.links.index[0].bincount(minlength=self.links.src.size).to(self.shards.device) == 0
-        )
+        idle = self.links.degrees()[0].to(self.shards.device) == 0
         if idle.any():
             average = self.model.get_embedding(self.graph)[: len(idle)][~idle].mean(0)
             self.model.embedding.weight[: len(idle)][idle] = average / self.model.alpha[0]

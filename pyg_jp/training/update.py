@@ -66,6 +66,5 @@ def _grown(fitted: Fitted, links: Links, seed: int) -> Parameters:
 
 def _link_counts(links: Links) -> list[Tensor]:
     """Each node's number of links, for each range of nodes."""
-    src = links.index[0].bincount(minlength=links.src.size).float()
-    dst = links.index[1].bincount(minlength=links.dst.size).float()
+    src, dst = (degree.float() for degree in links.degrees())
     return [src + dst] if links.kind == "undirected" else [src, dst]
