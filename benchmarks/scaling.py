@@ -37,18 +37,26 @@ def measure(links: int, steps: int) -> dict[str, float]:
         "links": fitted.links.num_links,
         "nodes": data.num_nodes,
         "step, s": history.seconds.diff().median(),
+        "preparation and first step, s": history.seconds[0],
         "GB before the fit": before,
         "estimated GB for the fit": memory.estimate(fitted.links, fitted.recipe) / 1e9,
     }
+
+
+def compare(sizes: list[int], steps: int) -> pd.DataFrame:
+    runs = [in_new_process(measure, links, steps) for links in sizes]
+    rows = [row | {"peak GB": peak} for row, peak in runs]
+    table = pd.DataFrame(rows, index=["small", "large"]).T
+    return table.assign(ratio=table.large / table.small)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--links", type=int, nargs=2, default=[3_000_000, 30_000_000])
     parser.add_argument("--steps", type=int, default=8)
+    parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
-    runs = [in_new_process(measure, links, options.steps) for links in options.links]
-    table = pd.DataFrame(
-        [row | {"peak GB": peak} for row, peak in runs], index=["small", "large"]
-    ).T
-    show("Generated graphs", table.assign(ratio=table.large / table.small))
+    # The sizes take turns, because the speed of a shared machine drifts.
+    rounds = [compare(options.links, options.steps) for _ in range(options.rounds)]
+    show("Generated graphs, medians of the rounds", pd.concat(rounds).groupby(level=0).median())
+    show("The step in each round", pd.concat(rounds).loc[["step, s"]].reset_index(drop=True))

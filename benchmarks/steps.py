@@ -22,12 +22,13 @@ def floor(train: HeteroData) -> dict[str, float]:
     """The default step's sparse products at the best float32 rate, and dense ones at the peak."""
     fitted = LinkPredictor(steps=0).fit(train).fitted
     recipe, run = fitted.recipe, Run(fitted.links, fitted.recipe, 0, Shards())
-    pattern, value = run.graph.normalized(recipe.norm)
+    matrix = run.graph.normalized(recipe.norm)
+    pattern, value = matrix.pattern, matrix.value
     x, square = run.model.embedding.weight, torch.randn(2048, 2048)
     csr = torch.sparse_csr_tensor(pattern.ptr, pattern.col, value, (len(x), len(x)))
     out, out_square = torch.empty_like(x), torch.empty_like(square)
     works = {
-        "step": lambda: run.model.step(run.graph, optimizer=run.optimizer),
+        "step": lambda: run.model.step(run.tiled, optimizer=run.optimizer),
         "square": lambda: torch.mm(square, square, out=out_square),
         "csr": lambda: torch.addmm(out, csr, x, beta=0, out=out),
         "bag": lambda: product(pattern.ptr, pattern.col, value, x),

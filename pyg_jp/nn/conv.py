@@ -15,6 +15,7 @@ from pyg_jp.nn.graph import Graph
 from pyg_jp.nn.kernel import Kernel
 from pyg_jp.nn.method import Method
 from pyg_jp.nn.sparse import Into, Matrix, Pairs, product
+from pyg_jp.nn.tiles import Tiled
 
 OptInto = Optional[Into]  # noqa: UP045  (PyG cannot read `Into | None`.)
 
@@ -122,6 +123,8 @@ class PropagationConv(MessagePassing):
 
     def multiply(self, matrix: Matrix, x: Tensor, into: OptInto = None) -> Tensor:
         """One hop: ``matrix @ x``, as a new matrix or ``into`` one that exists."""
+        if into is not None and isinstance(matrix, Tiled):
+            return matrix.product(x, into)
         # propagate_type: (x: Tensor, edge_weight: Tensor, into: OptInto)
         out = self.propagate(matrix.pattern.edge_index, x=x, edge_weight=matrix.value, into=into)
         if into is not None and out is not into.out:  # Only the fused path writes it itself.

@@ -1,6 +1,7 @@
 """A graph prepared once: every sparse structure that steps need, and the two node ranges."""
 
 from collections.abc import Callable
+from copy import copy
 from functools import cached_property
 from typing import Any, Literal, TypeVar
 
@@ -12,6 +13,7 @@ from pyg_jp.checks import check_count
 from pyg_jp.nn.edges import checked_edges
 from pyg_jp.nn.method import Norm
 from pyg_jp.nn.sparse import Matrix, Pairs, Pattern, normalizer
+from pyg_jp.nn.tiles import tile
 
 T = TypeVar("T")
 
@@ -94,13 +96,25 @@ class Graph:
         """Ã, or its transpose."""
         if transpose:
             return self.derived((norm, "T"), lambda: self._transposed(self.normalized(norm)))
-        pattern, value = self.adjacency
+        pattern, value = self.adjacency.pattern, self.adjacency.value
         return self.derived(
             norm,
             lambda: Matrix(
                 pattern, value * normalizer(self.degree, pattern.row, pattern.col, norm)
             ),
         )
+
+    def tiled(self, norm: Norm, width: int) -> "Graph":
+        """The same graph, for many steps on a CPU. If it is large, it trades memory for speed."""
+        there = (self.sources, self.destinations)
+        sides = [there] if self.num_src is None else [there, there[::-1]]
+        forth, back = self.normalized(norm), self.normalized(norm, transpose=True)
+        if not (tiled := tile([forth, back, self.targets], sides, width)):
+            return self
+        graph = copy(self)
+        graph._derived = self._derived | {norm: tiled[forth], (norm, "T"): tiled[back]}
+        graph.targets = tiled[self.targets]
+        return graph
 
     @cached_property
     def links(self) -> Pairs:
@@ -110,7 +124,7 @@ class Graph:
     @cached_property
     def targets(self) -> Matrix:
         """A as a ranking loss reads it: symmetric, and no node is its own target."""
-        pattern, value = self.adjacency
+        pattern, value = self.adjacency.pattern, self.adjacency.value
         back = self._transposed(self.adjacency).value
         loops = pattern.row == pattern.col
         if back is value and not loops.any():

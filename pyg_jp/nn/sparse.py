@@ -13,7 +13,7 @@ from torch_geometric import EdgeIndex
 from pyg_jp.nn.method import Norm
 
 #: Numbers in one piece of a product that is written into a given matrix.
-PIECE = 2**20
+PIECE = 2**21
 
 
 class Pattern:
@@ -40,7 +40,8 @@ class Pattern:
         return self.row.long().mul_(self.size).add_(self.col)
 
 
-class Matrix(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Matrix:
     pattern: Pattern
     value: Tensor
 
@@ -134,7 +135,7 @@ class Into(NamedTuple):
 
     def product(self, ptr: Tensor, col: Tensor, value: Tensor, x: Tensor) -> Tensor:
         """``embedding_bag`` only makes new tensors. Small ones are recycled, and stay in cache."""
-        x, height = x.contiguous(), PIECE // x.size(1) + 1
+        x, height, ptr = x.contiguous(), PIECE // x.size(1) + 1, ptr[: len(self.out) + 1]
         for start in range(0, len(self.out), height):
             rows = ptr[start : start + height + 1]
             low, high = int(rows[0]), int(rows[-1])
@@ -161,9 +162,9 @@ class _PairScores(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
         left, right = ctx.saved_tensors
-        (rows, by_row), (cols, by_col) = ctx.pairs.halves(grad)
+        rows, cols = ctx.pairs.halves(grad)
         return (
-            product(rows.ptr, rows.col, by_row, right),
-            product(cols.ptr, cols.col, by_col, left),
+            product(rows.pattern.ptr, rows.pattern.col, rows.value, right),
+            product(cols.pattern.ptr, cols.pattern.col, cols.value, left),
             None,
         )

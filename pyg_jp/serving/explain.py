@@ -21,7 +21,8 @@ def explain(fitted: Fitted, src: Any, dst: Any) -> pd.DataFrame:
         raise ValueError("explain takes one src and one dst; call it once for each pair")
     u, v, width = int(sources), int(targets), model.embedding_dim
     left, right = fitted.factors.src[u], fitted.factors.dst[v]
-    pattern, value = graph.normalized(model.conv.method.norm)
+    matrix = graph.normalized(model.conv.method.norm)
+    pattern, value = matrix.pattern, matrix.value
     entries = slice(int(pattern.ptr[u]), int(pattern.ptr[u + 1]))
     neighbours = pattern.col[entries].long()
 

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -13,6 +14,7 @@ from tqdm.auto import tqdm
 from pyg_jp.checks import DivergenceError
 from pyg_jp.data.links import Links
 from pyg_jp.evaluation.validation import Validation
+from pyg_jp.nn.graph import Graph
 from pyg_jp.nn.kernel import Workspace, on_huge_pages
 from pyg_jp.training.fitted import Fitted, Parameters, factors_of, graph_of
 from pyg_jp.training.history import History, Recorder
@@ -77,6 +79,13 @@ class Run:
             )
         self.progress, self.best = Progress(), Parameters()
 
+    @cached_property
+    def tiled(self) -> Graph:
+        """The graph as steps read it. The fitted model keeps the plain one, which is smaller."""
+        if self.shards.device.type != "cpu":
+            return self.graph
+        return self.graph.tiled(self.model.conv.method.norm, self.model.embedding_dim)
+
     def train(
         self,
         validation: Validation | None = None,
@@ -117,7 +126,7 @@ class Run:
 
     def finish(self) -> Fitted:
         """The best state if the run was validated, else the last, whole in every process."""
-        self.optimizer = None
+        self.optimizer, self.tiled = None, self.graph
         self.model.zero_grad()
         self.model.workspace = Workspace()
         self._assign(self.best)
@@ -168,7 +177,7 @@ class Run:
             self.optimizer.param_groups[0]["lr"] = self.recipe.lr * min(1, 0.1 + 1.8 * left)
         recorder = Recorder(self.model.embedding.weight) if record else None
         try:
-            loss = float(self.model.step(self.graph, optimizer=self.optimizer, observer=recorder))
+            loss = float(self.model.step(self.tiled, optimizer=self.optimizer, observer=recorder))
         except DivergenceError:
             loss = math.nan  # Raised below, with the rate that the user set.
         if not math.isfinite(loss):
