@@ -14,9 +14,10 @@ from torch_geometric.typing import EdgeType
 from pyg_jp.data import partition
 from pyg_jp.data.links import Links, links_in
 from pyg_jp.data.partition import TEST, TRAIN, VAL
+from pyg_jp.data.repeats import events_of, without_later_repeats
 from pyg_jp.data.sampling import predictable, sample_non_links
 from pyg_jp.data.splits import HeldOut
-from pyg_jp.data.stores import Relation, relation_of
+from pyg_jp.data.stores import relation_of
 from pyg_jp.data.writing import write_split
 
 Rule = Literal["random", "source", "leave_one_out", "time"]
@@ -100,9 +101,10 @@ class LinkSplit(BaseTransform):
         training = links.select(part == TRAIN)
         known = [training, training, links.select(part != TEST)]
         if self.by == "time" and links.weight is not None:
+            events = events_of(links, relation)
             for i in (TRAIN, VAL, TEST):
                 if (part >= max(i, VAL)).any():
-                    known[i] = _without_later_repeats(known[i], relation)
+                    known[i] = without_later_repeats(known[i], events)
         return tuple(
             write_split(data, relation, HeldOut(known[i], labels[i], negatives[i]), role)
             for i, role in enumerate(("train", "val", "test"))
@@ -131,19 +133,6 @@ class LinkSplit(BaseTransform):
             f"LinkSplit(num_val={self.num_val}, num_test={self.num_test}, by={self.by!r}, "
             f"seed={self.seed})"
         )
-
-
-def _without_later_repeats(known: Links, relation: Relation) -> Links:
-    """The links with the weight that they had when the last of them appeared."""
-    index, weight, time = relation.edges()
-    assert weight is not None and time is not None and known.time is not None
-    if known.kind == "undirected":  # Merging adds both directions up.
-        weight = weight.where(index[0] == index[1], weight / 2)
-    early = time <= known.time[predictable(known)].max()
-    past = Links.merged(
-        known.kind, known.src, known.dst, index[:, early], weight[early], time[early]
-    )
-    return past.select(known.contains(past.index))
 
 
 def _size(name: str, size: object) -> float:

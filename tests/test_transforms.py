@@ -2,11 +2,13 @@ import random
 from collections import Counter
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from torch_geometric.data import Data, HeteroData
 from torch_geometric.transforms import ToUndirected
 
+from pyg_jp import read_edges
 from pyg_jp.data.splits import held_out, training_links
 from pyg_jp.transforms import LinkSplit
 
@@ -176,3 +178,39 @@ def test_a_split_by_time_keeps_later_repeats_out_of_the_weights(directed):
     data.num_nodes = 5
     parts = LinkSplit(1, 1, by="time", directed=directed)(data)
     assert [part.edge_weight[0] for part in parts] == [2, 2, 3]
+
+
+#: a plays b on days 1, 2, 4 and 6, and on the last has come to dislike it.
+PLAYS = pd.DataFrame(
+    {
+        "user": list("aabcada"),
+        "item": list("bbcdbeb"),
+        "plays": [1, 2, 1, 1, 4, 1, -20],
+        "day": [1, 2, 3, 4, 4, 5, 6],
+    }
+)
+
+
+@pytest.mark.parametrize(
+    ("reading", "splitting"),
+    [
+        ({}, {}),
+        ({}, {"edge_type": BACK}),
+        ({"bipartite": False}, {}),
+        ({"directed": True}, {"directed": True}),
+    ],
+)
+def test_a_table_split_by_time_has_the_weights_of_its_past(reading, splitting):
+    data = read_edges(PLAYS, weight="plays", time="day", **reading)
+    assert data.validate() and data.edge_stores[0].edge_weight[0] == -13
+    parts = LinkSplit(1, 1, by="time", **splitting)(data.clone().to("cpu"))
+    for part, expected in zip(parts, [3, 3, 7], strict=True):
+        for store in part.edge_stores:
+            assert store.edge_weight[0] == expected and "table_rows" not in store
+
+
+def test_weights_edited_after_reading_are_split_as_they_stand():
+    data = read_edges(PLAYS, weight="plays", time="day", directed=True)
+    data.edge_weight = torch.full((4,), 5.0)
+    train, _, _ = LinkSplit(1, 1, by="time", directed=True)(data)
+    assert train.edge_weight.tolist() == [5, 5]

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pandas as pd
 import torch
+from torch_geometric.data import Data, HeteroData
 
 from pyg_jp.checks import check_choice
 from pyg_jp.cli.messages import counted, note
@@ -28,16 +29,18 @@ def check_baselines(names: list[str] | None) -> None:
         check_choice("--baseline", name, BASELINES)
 
 
-def split(links: Links, fraction: float, by: Rule, seed: int) -> HeldOut | None:
+def split(
+    data: Data | HeteroData, links: Links, fraction: float, by: Rule, seed: int
+) -> HeldOut | None:
     """Links to fit on and links to measure on, or None if there are too few for both."""
     if int(fraction * links.num_links) == 0:
         return None
     directed = links.kind == "directed"
-    train, _, test = LinkSplit(0, fraction, by=by, seed=seed, directed=directed)(links.to_data())
-    kept = training_links(train, directed=directed)
-    if not 0 < likes(kept).num_links < likes(links).num_links:
-        return None
-    return held_out(test, kept)
+    train, _, test = LinkSplit(0, fraction, by=by, seed=seed, directed=directed)(data)
+    with warnings.catch_warnings(action="ignore"):  # Reading has warned of self-loops already.
+        kept = training_links(train, directed=directed)
+        enough = 0 < likes(kept).num_links < likes(links).num_links
+        return replace(held_out(test, kept), known=kept) if enough else None
 
 
 def sampled(held: Links, seed: int) -> Links:

@@ -18,6 +18,7 @@ from pyg_jp.cli.options import Layout
 from pyg_jp.data.links import Links, links_of
 from pyg_jp.data.nodes import Nodes
 from pyg_jp.tables import read_edges
+from pyg_jp.tables.table import NoColumnError, SameNameError
 
 #: The node types of a table without a header.
 _UNNAMED = ("src", "dst")
@@ -30,9 +31,9 @@ def read(path: Path, layout: Layout, **kind: Any) -> Data | HeteroData:
         keywords[role] = int(text) if re.fullmatch(r"-?\d+", text) else text.removeprefix("name:")
     try:
         return read_edges(path, **keywords | kind)
-    except ValueError as error:
-        if digits := re.match(r"\w+=(\d+) matches none", str(error)):
-            raise ValueError(f"{error} For a name of digits, write name:{digits[1]}.") from None
+    except NoColumnError as error:
+        if isinstance(column := keywords.get(error.role), int) and column >= 0:
+            raise ValueError(f"{error} For a name of digits, write name:{column}.") from None
         raise
 
 
@@ -75,8 +76,8 @@ def _columns(model: Links, path: Path, layout: Layout) -> Links:
     """The table as two kinds of node, whatever the model has, which keeps the columns' names."""
     try:
         return links_of(read(path, layout))
-    except ValueError as error:
-        if model.kind == "bipartite" or not str(error).startswith("Both columns are named"):
+    except SameNameError:
+        if model.kind == "bipartite":
             raise
         return links_of(read(path, layout, directed=True), directed=True)
 
@@ -95,8 +96,8 @@ def _by_name(model: Links, path: Path, layout: Layout) -> Links | None:
     sought: dict[str, Any] = {r: f"name:{n}" for r, n in names.items() if not getattr(layout, r)}
     try:
         return _columns(model, path, replace(layout, **sought))
-    except ValueError as error:
-        if str(error).startswith(tuple(f"{r}={names[r]!r} matches none" for r in sought)):
+    except NoColumnError as error:
+        if error.role in sought:
             return None
         raise
 

@@ -83,7 +83,7 @@ def fit(
     # A resumed fit has reported already. A tuned one must find its settings again.
     if resume and output.exists() and not tune:
         note(f"Resuming {output}, without measuring again.")
-    elif held := quality.split(links, holdout, split, settings.seed):
+    elif held := quality.split(data, links, holdout, split, settings.seed):
         note(f"Measuring quality, with {counted(held.links.num_links, 'link')} held out.")
         # Tuning takes its own links out of those kept, so it never sees the ones measured on.
         predictor.fit(held.known.to_data(), tune=tune)

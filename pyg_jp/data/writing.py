@@ -11,10 +11,10 @@ from torch_geometric.data import Data, HeteroData
 from pyg_jp.data.links import Links
 from pyg_jp.data.pairs import encode, locate
 from pyg_jp.data.splits import HeldOut
-from pyg_jp.data.stores import ROLE, Relation, reverses_of
+from pyg_jp.data.stores import ROLE, TABLE_ROWS, Relation, reverses_of
 
 # Other views of the whole graph, which would still hold the held-out links.
-_STALE = ("adj", "adj_t", "num_edges")
+_STALE = ("adj", "adj_t", "num_edges", TABLE_ROWS)
 
 
 def write_split(

@@ -12,8 +12,9 @@ from torch_geometric.data import Data, HeteroData
 
 from pyg_jp.data.links import Kind, Links
 from pyg_jp.data.nodes import Nodes
+from pyg_jp.data.repeats import keep_rows
 from pyg_jp.tables.rows import load
-from pyg_jp.tables.table import Table, from_frame, from_parquet, plain
+from pyg_jp.tables.table import SameNameError, Table, from_frame, from_parquet, plain
 from pyg_jp.tables.text import from_text
 from pyg_jp.tables.values import ids_of, times_of, weights_of
 
@@ -110,7 +111,10 @@ def read_edges(
     if weights is not None:
         _warn_of_zeros(table, links, index, weights)
     ends = tuple(plain(table.columns[role].name) for role in ("src", "dst"))
-    return replace(links, ends=ends if directed and all(ends) else ()).to_data()
+    data = replace(links, ends=ends if directed and all(ends) else ()).to_data()
+    if weights is not None and times is not None and links.num_links < len(weights):
+        keep_rows(data, (index, weights, times))
+    return data
 
 
 def _nodes(table: Table, kind: Kind) -> tuple[Nodes, Nodes, torch.Tensor]:
@@ -119,7 +123,7 @@ def _nodes(table: Table, kind: Kind) -> tuple[Nodes, Nodes, torch.Tensor]:
     if kind == "bipartite":
         src, dst = (plain(table.columns[role].name) or role for role in ("src", "dst"))
         if src == dst:
-            raise ValueError(
+            raise SameNameError(
                 f"Both columns are named {src!r}. Rename one, or pass bipartite=False."
             )
         sources, targets = Nodes(src, len(src_ids), src_ids), Nodes(dst, len(dst_ids), dst_ids)

@@ -20,6 +20,18 @@ _BRIEF.maxstring, _BRIEF.maxother, _BRIEF.maxlist = 60, 60, 12
 brief = _BRIEF.repr
 
 
+class NoColumnError(ValueError):
+    """No column has the name or the position that was chosen for `role`."""
+
+    def __init__(self, message: str, role: str = "") -> None:
+        super().__init__(message)
+        self.role = role
+
+
+class SameNameError(ValueError):
+    """The two id columns have one name, so they cannot name two kinds of node."""
+
+
 @dataclass(frozen=True)
 class Table:
     """One column per role. `where` says where the user finds a row, such as "Line 7"."""
@@ -52,10 +64,11 @@ def positions(choice: Choice, names: Sequence[object]) -> dict[str, int]:
         else:
             matches = [i for i in range(len(names)) if column in (i, i - len(names))]
         if len(matches) != 1:
-            raise ValueError(
+            message = (
                 f"{role}={column!r} matches {len(matches) or 'none'} of the {len(names)} columns "
                 f"{brief(list(names))}. Give the name of one, or its position counted from 0."
             )
+            raise ValueError(message) if matches else NoColumnError(message, role)
         for other, position in found.items():
             if position == matches[0]:
                 raise ValueError(

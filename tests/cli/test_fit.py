@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import torch
 
@@ -67,8 +68,8 @@ def test_table_options_and_settings_arrive(run):
 
 
 def test_the_latest_links_can_be_held_out(frame):
-    links = links_of(read_edges(frame.assign(day=frame.index), time="day"))
-    held = quality.split(links, 0.1, "time", 0)
+    data = read_edges(frame.assign(day=frame.index), time="day")
+    held = quality.split(data, links_of(data), 0.1, "time", 0)
     assert sorted(held.links.time.tolist()) == list(range(540, 600))
 
 
@@ -82,7 +83,8 @@ def test_tuning_never_sees_the_links_that_are_measured(run, plays, monkeypatch):
 
     monkeypatch.setattr(tuning, "tune", tune)
     assert "After 2 trials" in run(f"{FIT} --tune -o out").err
-    held = quality.split(links_of(read_edges(plays)), 0.1, "random", 0).links
+    data = read_edges(plays)
+    held = quality.split(data, links_of(data), 0.1, "random", 0).links
     assert len(seen) == 1 and not seen[0].contains(held.index).any()
     final = LinkPredictor.load("out")
     assert (final.settings["weight_decay"], final.fitted.links.num_links) == (0.123, 600)
@@ -112,3 +114,22 @@ def test_a_sample_keeps_every_link_of_its_sources(frame, monkeypatch, bipartite)
     sources, counts = quality.sampled(links, 0).index[0].unique(return_counts=True)
     assert len(sources) == 7
     assert counts.equal(links.edge_attrs()["edge_index"][0].bincount()[sources])
+
+
+def test_quality_by_time_is_measured_without_later_plays(frame, run, monkeypatch):
+    frame = frame.assign(day=frame.index)
+    pd.concat([frame, frame[:1].assign(plays=1000, day=599)]).to_csv("plays.csv", index=False)
+    real, weights = LinkPredictor.fit, []
+
+    def fit(self, data, **options):
+        weights.append(links_of(data).weight[0].item())
+        return real(self, data, **options)
+
+    monkeypatch.setattr(LinkPredictor, "fit", fit)
+    run(f"{FIT} -o out --weight plays --time day --split time")
+    assert weights == [frame.plays[0], frame.plays[0] + 1000]  # The measured fit, and the saved.
+
+
+def test_a_self_loop_is_warned_of_once(frame, run):
+    pd.concat([frame, frame[:1].assign(artist="u0")]).to_csv("plays.csv", index=False)
+    assert run(f"{FIT} -o out --no-bipartite").err.count("self-loop") == 1
