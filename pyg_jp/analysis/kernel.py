@@ -78,8 +78,7 @@ def step_matrices(
     alpha = model.alpha * sign ** torch.arange(len(model.alpha), device=x.device)
     p = conv.smooth(identity, graph, alpha)
     k = k_pos - conv.neg_weight * k_neg - k_dislike
-    decay = conv.weight_decay * model._decay_scale(graph)
-    h = identity + conv.lr * (sign * p.T @ k @ p - decay.diag())
+    h = identity + conv.lr * (sign * p.T @ k @ p - model.decay_rates(graph).diag())
     return StepMatrices(x[:, columns], p, k_pos, k_neg, k_dislike, h)
 
 
@@ -87,13 +86,11 @@ class _Kernels(Observer):
     """Adds up what the real step sends, as the C of each kernel ``C + Cᵀ``."""
 
     def __init__(self, graph: Graph) -> None:
-        self.disliking = None if graph.dislikes is None else graph.dislikes.src
         zeros = graph.degree.new_zeros(3, graph.num_nodes, graph.num_nodes)
         self.halves = dict(zip(("+", "-", "dislike"), zeros, strict=True))
 
     def entries(self, sign: Sign, row: Tensor, col: Tensor, value: Tensor) -> None:
-        half = self.halves["dislike" if row is self.disliking else sign]
-        half.index_put_((row.long(), col.long()), value, accumulate=True)
+        self.halves[sign].index_put_((row.long(), col.long()), value, accumulate=True)
 
     def block(self, sign: Sign, rows: Tensor, cols: Tensor, value: Tensor) -> None:
         self.entries(sign, rows[..., None], cols[..., None, :], value)

@@ -91,7 +91,7 @@ class PropagationConv(MessagePassing):
         elif neg_edge_weight is not None:
             raise ValueError("neg_edge_weight was given without neg_edge_index")
         if graph.dislikes is not None:
-            losses.repel(kernel, graph.dislikes)
+            losses.repel(kernel, graph.dislikes, sign="dislike")
         g = self.smooth(kernel.messages, graph, transpose=True)
         return (1 - self.lr * self.weight_decay) * x + self.lr * g
 

@@ -11,7 +11,8 @@ from torch import Tensor
 from pyg_jp.nn.sparse import Into, Matrix, Pairs
 from pyg_jp.nn.topk import dense_scores
 
-Sign = Literal["+", "-"]
+#: K+, K-, or the part of K- that comes from observed dislikes.
+Sign = Literal["+", "-", "dislike"]
 
 
 class Observer:
@@ -90,8 +91,8 @@ class Kernel:
     def pull(self, pairs: Pairs, value: Tensor) -> None:
         self._send("+", pairs, value, 1.0)
 
-    def push(self, pairs: Pairs, value: Tensor, neg_weight: float = 1.0) -> None:
-        self._send("-", pairs, value, -neg_weight)
+    def push(self, pairs: Pairs, value: Tensor, neg_weight: float = 1.0, sign: Sign = "-") -> None:
+        self._send(sign, pairs, value, -neg_weight)
 
     def pull_matrix(self, matrix: Matrix) -> Tensor:
         """Pulls by a symmetric matrix, and returns ``Σ matrix ⊙ S`` at no further cost."""

@@ -10,7 +10,7 @@ from torch import Generator, Tensor
 
 from pyg_jp.nn import sampling
 from pyg_jp.nn.graph import Graph
-from pyg_jp.nn.kernel import Block, Kernel
+from pyg_jp.nn.kernel import Block, Kernel, Sign
 from pyg_jp.nn.sparse import Pairs
 
 LN2 = math.log(2)
@@ -23,10 +23,10 @@ def attract(kernel: Kernel, pairs: Pairs) -> Tensor:
     return -(pairs.weight * F.logsigmoid(scores)).sum()
 
 
-def repel(kernel: Kernel, pairs: Pairs, neg_weight: float = 1.0) -> Tensor:
+def repel(kernel: Kernel, pairs: Pairs, neg_weight: float = 1.0, sign: Sign = "-") -> Tensor:
     """``-λ Σ W- log σ(-S)``, whose kernel is ``K- = W- ⊙ σ(S)``."""
     scores = kernel.scores(pairs)
-    kernel.push(pairs, pairs.weight * torch.sigmoid(scores), neg_weight)
+    kernel.push(pairs, pairs.weight * torch.sigmoid(scores), neg_weight, sign)
     return -neg_weight * (pairs.weight * F.logsigmoid(-scores)).sum()
 
 

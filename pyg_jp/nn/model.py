@@ -130,6 +130,13 @@ class JustPropagate(LightGCN):
         orders = torch.arange(len(self.alpha), device=self.alpha.device)
         return self.alpha[:, None] * self.signs ** orders[:, None]
 
+    def decay_rates(self, graph: Graph) -> Tensor:
+        """Each node's weight decay."""
+        if self.decay == "uniform":
+            return torch.full_like(graph.degree, self.conv.weight_decay)
+        # A node without links is only ever pushed. With no decay it would drift for ever.
+        return self.conv.weight_decay * graph.degree.where(graph.degree > 0, 1)
+
     def factors(self, z: Tensor) -> tuple[Tensor, Tensor]:
         """Two matrices with ``left[u] @ right[v] = z_u J z_v + b_u + b_v``."""
         right = z if self.signs is None else z * self.signs
@@ -258,19 +265,13 @@ class JustPropagate(LightGCN):
 
         penalty = loss.new_zeros(())
         if self.conv.weight_decay:
-            rates = self.conv.weight_decay * self._decay_scale(graph)
+            rates = self.decay_rates(graph)
             x.grad.addcmul_(x, rates[:, None])
             penalty += torch.linalg.vector_norm(x, dim=1).square() @ rates / 2
         if self.bias is not None:
             self.bias.grad = self.bias_decay * self.bias - m[:, x.size(1)]
             penalty += self.bias_decay * self.bias.square().sum() / 2
         return loss + total(penalty)
-
-    def _decay_scale(self, graph: Graph) -> Tensor:
-        if self.decay == "uniform":
-            return torch.ones_like(graph.degree)
-        # A node without links is only ever pushed. With no decay it would drift for ever.
-        return graph.degree.where(graph.degree > 0, 1)
 
     def _next_seed(self) -> int:
         """A seed for each step, so that a resumed run needs no generator's state."""

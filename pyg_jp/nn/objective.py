@@ -84,7 +84,7 @@ class Objective:
                 negatives = weights.negative(conv.method, negatives)
                 loss += losses.repel(kernel, negatives, conv.neg_weight)
         if graph.dislikes is not None:
-            loss += losses.repel(kernel, graph.dislikes)
+            loss += losses.repel(kernel, graph.dislikes, sign="dislike")
         return loss
 
     def reset(self, fixed_seed: int | None) -> None:

@@ -38,7 +38,7 @@ class Recorder(Observer):
         self.squares[f"norm_{number}"] = _square(value)
 
     def entries(self, sign: Sign, row: Tensor, col: Tensor, value: Tensor) -> None:
-        self.sparse[sign].append((row.long(), col.long(), value))
+        self.sparse["+" if sign == "+" else "-"].append((row.long(), col.long(), value))
 
     def block(self, sign: Sign, rows: Tensor, cols: Tensor, value: Tensor) -> None:
         self.dense[sign] += 2 * torch.stack([value.double().sum(), value.count_nonzero()])

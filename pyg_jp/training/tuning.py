@@ -49,9 +49,8 @@ def tune(
         budget,
     )
     recipe = search.run(recipe, links)
-    if kept is not links and recipe.optimizer == "sgd":  # The refit cannot stop by itself.
-        recipe = replace(recipe, max_steps=search.best_step)
-    return recipe, search.trials()
+    # A refit on all links has no validation to stop it.
+    return recipe if kept is links else search.stopped, search.trials()
 
 
 class Search:
@@ -69,8 +68,8 @@ class Search:
         self.tried: list[Recipe] = []
         self.best: Recipe
         self.best_value, self.best_parts, self.best_row = -float("inf"), list[float](), 0
-        #: The step at which the best trial was best.
-        self.best_step = 0
+        #: The best recipe, with the number of steps that its trial found.
+        self.stopped: Recipe
 
     def run(self, recipe: Recipe, links: Links) -> Recipe:
         self.best, self.paper = recipe, recipe.method != "auto"
@@ -110,8 +109,8 @@ class Search:
         try:
             # An annealed run is judged at its end, as a refit without validation would be.
             run.train(self.validation if recipe.optimizer == "sgd" else None)
-            factors = run.finish().factors
-            value, parts = self.validation(factors), self.validation.parts(factors)
+            fitted = run.finish()
+            value, parts = self.validation(fitted.factors), self.validation.parts(fitted.factors)
         except DivergenceError:
             pass
         self.rows.append({self.validation.name: value})
@@ -122,8 +121,7 @@ class Search:
         if not (value > self.best_value and (self.paper or self._beyond_noise(parts))):
             return False
         self.best, self.best_value, self.best_parts = recipe, value, parts
-        self.best_row = len(self.rows) - 1
-        self.best_step = run.progress.best_step or len(run.progress.history)
+        self.best_row, self.stopped = len(self.rows) - 1, fitted.recipe
         return True
 
     def _beyond_noise(self, parts: list[float]) -> bool:
