@@ -1,5 +1,6 @@
 """The default's accuracy on every kind of graph, beside heuristics and PyG's SignedGCN."""
 
+import itertools
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -20,6 +21,7 @@ from torch_geometric.transforms import RandomLinkSplit
 from torch_geometric.utils import to_undirected
 
 from pyg_jp import LinkPredictor, read_edges
+from pyg_jp.data.links import links_of
 from pyg_jp.data.splits import held_out
 from pyg_jp.datasets import Elect, Gowalla, LastFM2K, OGBLinks
 from pyg_jp.evaluation.baselines import Baseline
@@ -43,6 +45,32 @@ def user_item(root: Path) -> pd.DataFrame:
         runs = pd.DataFrame(LinkPredictor(seed=seed).fit(train).evaluate(test) for seed in SEEDS)
         rows[name] = runs[["recall@20", "ndcg@20"]].agg(["mean", "std", "min"]).unstack()
     return pd.DataFrame(rows).T
+
+
+def density(root: Path) -> pd.DataFrame:
+    """Recall@20 on sparser and denser graphs, against the layers and decay of an average one."""
+
+    def table(dataset: Any) -> pd.DataFrame:
+        links = links_of(dataset.splits()[0])
+        return pd.DataFrame(links.index.T.numpy(), columns=["user", "item"])
+
+    gowalla, movies = table(Gowalla(root)), root / "ml-100k" / "u.data"
+    tables = {
+        "Gowalla, every 16th item": gowalla[gowalla.item % 16 == 0],
+        "LastFM, a quarter": table(LastFM2K(root)).sample(frac=0.25, random_state=0),
+        "Elect, a half": table(Elect(root)).sample(frac=0.5, random_state=0),
+        "MovieLens 100K": pd.read_csv(movies, sep="\t", usecols=[0, 1], names=["user", "item"]),
+    }
+    rows = []
+    for (name, links), seed in itertools.product(tables.items(), SEEDS):
+        train, _, test = LinkSplit(0.0, 0.2, by="source", seed=10 + seed)(read_edges(links))
+        ours = LinkPredictor(seed=seed).fit(train)
+        fixed = LinkPredictor(seed=seed, num_layers=3, weight_decay=0.06).fit(train)
+        row = {"graph": name, "links a user": len(links) / links.user.nunique()}
+        row |= {key: ours.settings[key] for key in ("num_layers", "weight_decay")}
+        row |= dict(ours.evaluate(test, baselines=True)["recall@20"])
+        rows.append(row | {"fixed": fixed.evaluate(test)["recall@20"]})
+    return pd.DataFrame(rows).groupby("graph", sort=False).mean()
 
 
 def generated(graph: nx.Graph) -> Data:
@@ -134,7 +162,7 @@ def signed_gcn(train: Data, val: Data, test: Data, seed: int) -> float:
     return max(readings, key=lambda reading: reading[0])[1]
 
 
-PARTS: dict[str, Callable[[Path], Any]] = {"user-item": user_item}
+PARTS: dict[str, Callable[[Path], Any]] = {"user-item": user_item, "density": density}
 PARTS |= {name: partial(plain, name) for name in PLAIN} | {"directed": directed, "signed": signed}
 
 if __name__ == "__main__":

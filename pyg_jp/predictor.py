@@ -1,7 +1,6 @@
 """The front door: PyG data in, scores and recommendations out, in the user's own ids."""
 
 import os
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, Self, TypeAlias, overload
 
@@ -143,9 +142,7 @@ class LinkPredictor:
         links = joined(fitted.links, self._links(data))
         shards.check_same(links.index, links.weight, repr(self.options))
         memory.check(links, fitted.recipe, shards)
-        run = continued(fitted, links, self.options.seed, shards, steps)
-        self._fitted = replace(run.train().finish(), recipe=fitted.recipe)
-        self.history = run.progress.history
+        self._fitted, self.history = continued(fitted, links, self.options, shards, steps)
         return self
 
     def score(self, src: Any, dst: Any) -> Tensor:

@@ -119,7 +119,8 @@ def ablation() -> Variants:
         "+ fresh negatives": _rates(fresh),
         "+ Adam": _rates(adam),
         "+ softmax": _rates(adam | {"loss": default.loss}),
-        "+ decay by degree": [default.settings],
+        "+ decay by degree": [{"num_layers": default.num_layers}],
+        "+ depth by density": [{}],
     }
 
 

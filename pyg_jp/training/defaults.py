@@ -9,7 +9,7 @@ import torch
 from pyg_jp.data.links import Links
 from pyg_jp.evaluation.metrics import likes
 from pyg_jp.evaluation.scorers import Neighbours
-from pyg_jp.training import paper
+from pyg_jp.training import decay, paper
 from pyg_jp.training.recipe import Recipe
 
 
@@ -24,7 +24,13 @@ def choose(links: Links | None, given: dict[str, Any], validated: bool = False) 
             defaults["max_steps"] = paper.TRIAL_STEPS
     elif links is not None and links.kind != "bipartite":
         defaults = _plain(links, given["embedding_dim"])
+    elif links is not None:
+        # The fewer links a node has, the further it must look.
+        defaults = {"num_layers": max(round(7 * decay.noise_edge(links)), 2)}
     recipe = Recipe(**_consistent(defaults, given) | given)
+    if links is not None and decay.is_automatic(links, given):
+        rate = decay.at_edge(decay.noise_edge(links), recipe)
+        recipe = replace(recipe, weight_decay=decay.rounded(rate))
     if recipe.optimizer == "sgd" or "patience" in given:
         return recipe
     # Validation often dips while Adam's rate is high, and peaks only once that has fallen.

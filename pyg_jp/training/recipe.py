@@ -11,7 +11,7 @@ from pyg_jp.nn.model import JustPropagate
 
 @dataclass(frozen=True)
 class Recipe:
-    """The fields are ``LinkPredictor``'s keywords. The defaults are those for user-item graphs."""
+    """The fields are ``LinkPredictor``'s keywords. ``defaults.choose`` fits them to a graph."""
 
     method: str | Method = "auto"
     embedding_dim: int = 64

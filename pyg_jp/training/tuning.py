@@ -2,7 +2,7 @@
 
 import statistics
 import sys
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +13,7 @@ from pyg_jp.checks import DivergenceError, check_count
 from pyg_jp.data.links import Links
 from pyg_jp.data.sampling import hold_out
 from pyg_jp.evaluation.validation import CustomMetric, Validation
-from pyg_jp.training import paper
+from pyg_jp.training import decay, paper
 from pyg_jp.training.loop import Run
 from pyg_jp.training.options import Options
 from pyg_jp.training.recipe import Recipe
@@ -25,6 +25,7 @@ BUDGET = 15
 CONFIDENCE = 2.5
 
 Change = dict[str, Any]
+Move = Callable[[Recipe], Change]
 
 
 def tune(
@@ -60,7 +61,7 @@ class Search:
         self,
         start: Callable[[Recipe], Run],
         validation: Validation,
-        pinned: Collection[str],
+        pinned: Mapping[str, Any],
         budget: int = BUDGET,
     ) -> None:
         self.start, self.validation, self.pinned, self.budget = start, validation, pinned, budget
@@ -73,6 +74,7 @@ class Search:
 
     def run(self, recipe: Recipe, links: Links) -> Recipe:
         self.best, self.paper = recipe, recipe.method != "auto"
+        self.edge = decay.noise_edge(links) if decay.is_automatic(links, self.pinned) else None
         if self.paper:
             for change in paper.grid(recipe):
                 # A rate that the user gave needs no other pace of validation either.
@@ -102,6 +104,8 @@ class Search:
             recipe = replace(self.best, **change)
         except ValueError:  # It clashes with a pinned setting.
             return False
+        if self.edge:  # Other layers or another loss need another decay, to be judged fairly.
+            recipe = decay.matched(self.best, self.edge, recipe, self.edge)
         if recipe in self.tried:
             return False
         self.tried.append(recipe)
@@ -131,25 +135,29 @@ class Search:
         return statistics.mean(gains) > CONFIDENCE * statistics.stdev(gains) / len(gains) ** 0.5
 
 
-def _moves(links: Links) -> list[list[Callable[[Recipe], Change]]]:
+def _moves(links: Links) -> list[list[Move]]:
     """Groups of opposite moves, the most sensitive setting first."""
 
-    def decay(factor: float) -> Callable[[Recipe], Change]:
-        return lambda r: {"weight_decay": float(f"{r.weight_decay * factor:.2g}")}
+    def rate(factor: float) -> Move:
+        return lambda r: {"weight_decay": decay.rounded(r.weight_decay * factor)}
 
-    def layers(factor: float) -> Callable[[Recipe], Change]:
+    def layers(factor: float) -> Move:
         return lambda r: {"num_layers": min(round((r.num_layers + 1) * factor) - 1, 16)}
 
     def loss(r: Recipe) -> Change:
         if r.loss == "softmax":
-            return {"loss": "logistic"}
+            return {"loss": "bpr" if links.kind == "bipartite" else "logistic"}
         return {"loss": "softmax", "negatives": "uniform", "neg_weight": 1.0}
 
     def signs(r: Recipe) -> Change:
         return {"negative_dims": 0 if r.negative_dims else r.embedding_dim // 2}
 
+    def bias(r: Recipe) -> Change:
+        return {"bias": not r.bias}
+
+    coarse: list[list[Move]]
     if links.kind == "bipartite":  # Its two sides can always make up for signs.
-        coarse = [[decay(1.6), decay(1 / 1.6)], [layers(1.25), layers(0.75)]]
+        coarse = [[rate(1.5), rate(1 / 1.5)], [bias], [layers(1.5), layers(0.7)]]
     else:
-        coarse = [[decay(2), decay(1 / 2)], [signs], [layers(0.55), layers(1.6)]]
-    return [*coarse, [lambda r: {"bias": not r.bias}], [loss], [decay(1.2), decay(1 / 1.2)]]
+        coarse = [[rate(2), rate(1 / 2)], [signs], [layers(0.55), layers(1.6)], [bias]]
+    return [*coarse, [loss], [rate(1.2), rate(1 / 1.2)]]

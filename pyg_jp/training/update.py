@@ -6,8 +6,11 @@ import torch
 from torch import Tensor
 
 from pyg_jp.data.links import Links
+from pyg_jp.training import decay
 from pyg_jp.training.fitted import Fitted, Parameters
+from pyg_jp.training.history import History
 from pyg_jp.training.loop import Run
+from pyg_jp.training.options import Options
 from pyg_jp.training.sharding import Shards
 
 #: A run this short needs an even shorter memory than a fit's.
@@ -35,15 +38,21 @@ def joined(old: Links, new: Links) -> Links:
     return old.union(new)
 
 
-def continued(fitted: Fitted, links: Links, seed: int, shards: Shards, steps: int | None) -> Run:
+def continued(
+    fitted: Fitted, links: Links, options: Options, shards: Shards, steps: int | None
+) -> tuple[Fitted, History]:
     """A short, gentle run on ``links``, which hold the fitted ones in their old rows."""
-    recipe = fitted.recipe
+    recipe, seed = fitted.recipe, options.seed
+    if decay.is_automatic(links, options.given):  # A denser graph needs less.
+        edges = decay.noise_edge(fitted.links), decay.noise_edge(links)
+        recipe = decay.matched(recipe, edges[0], recipe, edges[1])
     # A fifth of a fit absorbs a tenth more links. A graph that is mostly new needs a whole one.
     effort = min(max(1.25 * (1 - fitted.links.num_links / links.num_links), 0.19), 1)
     steps = round(effort * recipe.max_steps) if steps is None else steps
     # At the full rate, Adam's first steps would undo more than so short a run can mend.
     gentle = replace(recipe, lr=recipe.lr * min(effort + 0.06, 1))
-    return Run(links, gentle, seed, shards, steps, _grown(fitted, links, seed), BETAS)
+    run = Run(links, gentle, seed, shards, steps, _grown(fitted, links, seed), BETAS)
+    return replace(run.train().finish(), recipe=recipe), run.progress.history
 
 
 def _grown(fitted: Fitted, links: Links, seed: int) -> Parameters:

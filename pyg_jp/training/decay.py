@@ -1,0 +1,56 @@
+"""The weight decay of a user-item graph, from the level of noise in its spectrum.
+
+Near zero, a softmax step grows the pattern of a singular value s of Ã if ``s P(s)² > β``, and
+shrinks it otherwise. Random links alone give singular values up to an edge that depends on the
+degrees. So β belongs near that edge's threshold: less fits noise, and more erases tastes.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from pyg_jp.data.links import Links
+from pyg_jp.evaluation.metrics import likes
+from pyg_jp.training.recipe import Recipe
+
+#: β over the edge's threshold, chosen on validation links. A loss on pairs pulls more weakly.
+SHARES = {"softmax": 0.7, "logistic": 0.18, "bpr": 0.18}
+#: At about two links a node the edge reaches 1, where even popularity would be erased.
+HIGHEST_EDGE = 0.88
+
+
+def is_automatic(links: Links, given: Mapping[str, Any]) -> bool:
+    """Whether the decay follows this rule, under the settings that the user gave."""
+    return links.kind == "bipartite" and given["method"] == "auto" and "weight_decay" not in given
+
+
+def noise_edge(links: Links) -> float:
+    """About the second singular value of Ã in a random graph of such degrees."""
+    links = likes(links)
+    if links.num_links == 0:  # An update can turn every like into a dislike.
+        return HIGHEST_EDGE
+    users, items = (degree[degree > 0].double() for degree in links.degrees())
+    # It is 1/√d of the users plus that of the items. With uneven degrees, each user counts
+    # once, as in the metrics, and each item as often as it is chosen.
+    edge = users.rsqrt().mean() + items.sqrt().sum() / links.num_links
+    # Nearly complete graphs vary less. One more pair keeps the edge above zero.
+    empty = 1 - links.num_links / (len(users) * len(items) + 1)
+    return min(float(edge) * math.sqrt(empty), HIGHEST_EDGE)
+
+
+def at_edge(edge: float, recipe: Recipe) -> float:
+    """The decay that suits the recipe's layers and loss."""
+    p = sum(edge**order for order in range(recipe.num_layers + 1)) / (recipe.num_layers + 1)
+    return SHARES[recipe.loss] * edge * p**2
+
+
+def matched(old: Recipe, old_edge: float, new: Recipe, new_edge: float) -> Recipe:
+    """``new``, with a decay that stands to its threshold as ``old``'s did."""
+    ratio = at_edge(new_edge, new) / at_edge(old_edge, old)
+    return new if ratio == 1 else replace(new, weight_decay=rounded(old.weight_decay * ratio))
+
+
+def rounded(decay: float) -> float:
+    """Two digits are all that matter, and keep ``settings`` readable."""
+    return float(f"{decay:.2g}")
