@@ -13,6 +13,7 @@ from torch_geometric.utils import to_torch_csr_tensor
 
 from pyg_jp import JustPropagate, LinkPredictor
 from pyg_jp.datasets import Gowalla
+from pyg_jp.nn.sampling import group_count
 from pyg_jp.nn.sparse import Into, product
 from pyg_jp.training.loop import Run
 from pyg_jp.training.sharding import Shards
@@ -37,7 +38,7 @@ def floor(train: HeteroData) -> dict[str, float]:
     times = median_seconds(works, 30)
     step, peak = times.pop("step"), 2 * len(square) ** 3 / times.pop("square")
     users, items = train[RELATION].size()
-    scores = users * items / max(1, round(items / recipe.group_size))
+    scores = users * items / group_count(items, recipe.group_size)
     sparse = (2 * recipe.num_layers + 1) * min(times.values())
     dense = 3 * 2 * scores * recipe.embedding_dim / peak
     return {

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch_geometric.typing import OptTensor
 
 from pyg_jp.nn.sparse import Into, Matrix, Pairs
 from pyg_jp.nn.topk import dense_scores
@@ -67,7 +68,7 @@ class Kernel:
     Args:
         multiply: The layer's propagation, a sparse matrix times a dense one.
         total: Sums partial scores over processes, when each holds some of the columns.
-        into: Where M may be written.
+        into, spare: Where M may be written, and another such matrix.
     """
 
     def __init__(
@@ -78,10 +79,11 @@ class Kernel:
         total: Callable[[Tensor], Tensor] | None = None,
         observer: Observer | None = None,
         into: Tensor | None = None,
+        spare: Tensor | None = None,
     ) -> None:
         self.left, self.right, self.multiply = left, right, multiply
         self.total = total or (lambda scores: scores)
-        self.observer, self._into = observer, None if into is None else Into(into)
+        self.observer, self.into, self.spare = observer, into, spare
         #: M so far. Every loss begins with a pull, which makes it.
         self.messages: Tensor
 
@@ -94,31 +96,53 @@ class Kernel:
     def push(self, pairs: Pairs, value: Tensor, neg_weight: float = 1.0, sign: Sign = "-") -> None:
         self._send(sign, pairs, value, -neg_weight)
 
-    def pull_matrix(self, matrix: Matrix) -> Tensor:
-        """Pulls by a symmetric matrix, and returns ``Σ matrix ⊙ S`` at no further cost."""
-        pulled = self._propagate(matrix)
-        if self.observer:
-            self.observer.entries("+", matrix.pattern.row, matrix.pattern.col, matrix.value / 2)
-        return self.total(torch.dot(self.left.flatten(), pulled.flatten()))
-
     def _send(self, sign: Sign, pairs: Pairs, value: Tensor, factor: float) -> None:
         for half in pairs.halves(value * factor):
             self._propagate(half)
         if self.observer:
             self.observer.entries(sign, pairs.src, pairs.dst, value)
 
-    def _propagate(self, matrix: Matrix) -> Tensor:
+    def _propagate(self, matrix: Matrix) -> None:
         first = not hasattr(self, "messages")
-        messages = self.multiply(matrix, self.right, self._into if first else None)
+        into = Into(self.into) if first and self.into is not None else None
+        messages = self.multiply(matrix, self.right, into)
         self.messages = messages if first else self.messages.add_(messages)
-        return messages
+
+
+class Pull:
+    """Each source's sum of ``A ⊙ S``, and the way to pull by A with a scale for each source.
+
+    On a bipartite graph the two together cost one product with A, and no score of a link.
+    """
+
+    def __init__(self, kernel: Kernel, matrix: Matrix, sources: range) -> None:
+        self.kernel, self.matrix, self.sources = kernel, matrix, sources
+        right, count = kernel.right, len(sources)
+        into = None if kernel.spare is None else Into(kernel.spare[:count])
+        self.pulled = matrix.rows_times(sources, right, into)
+        self.sums = kernel.total(torch.einsum("ud,ud->u", kernel.left[:count], self.pulled))
+        kernel.messages = torch.zeros_like(right) if kernel.into is None else kernel.into.zero_()
+
+    def pull(self, scale: Tensor, destinations: range) -> None:
+        kernel, matrix, count = self.kernel, self.matrix, len(scale)
+        kernel.messages[:count].addcmul_(self.pulled, scale[:, None])
+        sent = torch.mul(kernel.right[:count], scale[:, None], out=self.pulled)
+        received = kernel.messages[destinations.start :]
+        if kernel.into is None:
+            received += matrix.rows_times(destinations, sent, None)
+        else:
+            matrix.rows_times(destinations, sent, Into(received, received, sent.new_ones(())))
+        if kernel.observer:
+            entries = matrix.pattern.span(self.sources)[1]
+            row, col = matrix.pattern.row[entries], matrix.pattern.col[entries]
+            kernel.observer.entries("+", row, col, matrix.value[entries] * scale[row])
 
 
 class Block:
     """The dense scores of some sources and destinations, and the way to push them apart.
 
-    ``rows`` and ``cols`` list nodes, or are stacks of such lists for a stack of blocks. Each
-    thread then works on a block of its own, which is a tenth faster.
+    ``rows`` and ``cols`` list nodes, or are stacks of such lists for a stack of blocks, whose
+    scores go to ``space``. Each thread then works on a block of its own, which is a tenth faster.
     """
 
     #: Scores at once. Up to 16 MB they stay in the processor's cache between passes.
@@ -126,13 +150,15 @@ class Block:
     #: Blocks in one stack.
     STACK = 4
 
-    def __init__(self, kernel: Kernel, rows: Tensor, cols: Tensor, unit: float = 1.0) -> None:
+    def __init__(
+        self, kernel: Kernel, rows: Tensor, cols: Tensor, unit: float = 1.0, space: OptTensor = None
+    ) -> None:
         self.kernel, self.rows, self.cols = kernel, rows, cols
         self.left, self.right = F.embedding(rows, kernel.left), F.embedding(cols, kernel.right)
-        if rows.dim() == 1:
+        if space is None:
             scores = dense_scores(self.left / unit, self.right)
         else:
-            scores = self.left.new_empty(*rows.shape, cols.size(1))
+            scores = space[: rows.numel() * cols.size(1)].view(*rows.shape, -1)
             scores.baddbmm_(self.left, self.right.mT, beta=0, alpha=1 / unit)
         self.scores = kernel.total(scores)
 

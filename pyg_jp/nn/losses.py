@@ -10,8 +10,8 @@ from torch import Generator, Tensor
 
 from pyg_jp.nn import sampling
 from pyg_jp.nn.graph import Graph
-from pyg_jp.nn.kernel import Block, Kernel, Sign
-from pyg_jp.nn.sparse import Pairs
+from pyg_jp.nn.kernel import Block, Kernel, Pull, Sign
+from pyg_jp.nn.sparse import Matrix, Pairs
 
 LN2 = math.log(2)
 
@@ -68,33 +68,53 @@ def bpr(kernel: Kernel, links: Pairs, negatives: Pairs) -> Tensor:
 def softmax(kernel: Kernel, graph: Graph, group_size: int, generator: Generator | None) -> Tensor:
     """``-Σ A_ui log softmax_i(S_u·)``. Every link pulls by A; u pushes i by ``d_u softmax_i``.
 
-    Only the push is sampled: a source spends its whole degree on one random group of destinations.
+    Only the push is sampled: a source meets one random group of destinations. Its own links are
+    mostly in other groups, where nothing would ever stop their pull. So they join its softmax as
+    one more candidate, at their mean score, and that candidate's share neither pulls nor pushes.
     """
-    demand, sources = graph.derived("demand", lambda: _demand(graph))
-    loss = -kernel.pull_matrix(graph.targets) / 2
+    degree, size, sources = graph.derived("demand", lambda: _demand(graph))
     groups = sampling.groups(graph, sources, group_size, generator)
+    count, everyone = len(groups.src), len(graph.destinations)
+    links = Pull(kernel, graph.targets, graph.sources)
+    mean = links.sums / degree
+    # The share of the destinations that the added candidate stands for. With one group, none.
+    extra = size * ((1 - 1 / count) / everyone)
+    own = (mean + (extra * (everyone / count)).log())[groups.src, None]
+    # In an undirected graph, a link counts half at each end.
+    demand = degree * (size > 0) / (2 if graph.num_src is None else 1)
+    # These two are scaled so that, at equal scores, the kernel and the loss are the exact ones.
+    weights = ((demand * (1 + extra))[groups.src] * groups.real).unsqueeze(2)
+    offset = mean + extra.log1p() + math.log(everyone / count)
+    loss = demand @ (math.log(everyone) - (1 + extra) * offset)
+
+    for part, block in _blocks(kernel, groups):
+        best = block.scores.amax(2, keepdim=True)
+        sums = block.scores.sub_(best).exp2_().sum(2, keepdim=True)
+        others = sums.log().add_(best, alpha=LN2)
+        total = torch.logaddexp(others, own[part])
+        loss += (weights[part] * total).sum()
+        weights[part] *= (others - total).exp_()
+        block.push(block.scores, weights[part] / sums)
+    pushed = torch.zeros_like(degree).index_add_(0, groups.src.flatten(), weights.flatten())
+    links.pull(pushed / degree, graph.destinations)
+    return loss
+
+
+def _blocks(kernel: Kernel, groups: sampling.Groups) -> Iterator[tuple[tuple[slice, slice], Block]]:
+    """Parts of ``groups.src``, and their scores in units of ln 2: exp2 is twice as fast as exp."""
     (count, height), width = groups.src.shape, groups.dst.size(1)
-    weights = (demand[groups.src] * groups.real).unsqueeze(2)
-    # Scaling each group's sum up to all destinations keeps the loss comparable across sizes.
-    loss += weights.sum() * math.log(count)
     stack = min(count, Block.STACK)
     tall = max(Block.SCORES // (stack * width), 64)
     tall = -(-height // -(-height // tall)) if height else 1  # Equal parts, with no sliver.
+    space = kernel.left.new_empty(stack * tall * width)
     for first, top in itertools.product(range(0, count, stack), range(0, height, tall)):
         some, rows = slice(first, first + stack), slice(top, top + tall)
-        # In units of ln 2, because exp2 is twice as fast as exp.
-        block = Block(kernel, groups.src[some, rows], groups.dst[some], unit=LN2)
-        scores, weight = block.scores, weights[some, rows]
-        scores[..., width - groups.spare.size(1) :].masked_fill_(
-            groups.spare[some, None], -torch.inf
-        )
+        block = Block(kernel, groups.src[some, rows], groups.dst[some], LN2, space)
+        last = block.scores[..., width - groups.spare.size(1) :]
+        last.masked_fill_(groups.spare[some, None], -torch.inf)
         if groups.own is not None:
-            _mask(scores, groups.own[some, rows, None])
-        best = scores.amax(2, keepdim=True)
-        sums = scores.sub_(best).exp2_().sum(2, keepdim=True)
-        block.push(scores, weight / sums)
-        loss += (weight * (sums.log() + best * LN2)).sum()
-    return loss
+            _mask(block.scores, groups.own[some, rows, None])
+        yield (some, rows), block
 
 
 def _mask(scores: Tensor, column: Tensor) -> None:
@@ -103,11 +123,12 @@ def _mask(scores: Tensor, column: Tensor) -> None:
     scores.scatter_(2, inside, scores.gather(2, inside).masked_fill_(column >= 0, -torch.inf))
 
 
-def _demand(graph: Graph) -> tuple[Tensor, Tensor]:
-    """Each node's degree as a source, and the sources that have any."""
-    degree = graph.targets.row_sums()[: len(graph.sources)]
-    # In an undirected graph, a link counts half at each end.
-    return degree / (2 if graph.num_src is None else 1), degree.nonzero().squeeze(1)
+def _demand(graph: Graph) -> tuple[Tensor, Tensor, Tensor]:
+    """Each source's degree (1 in place of 0) and number of links, and the sources with any."""
+    targets, count = graph.targets, len(graph.sources)
+    degree = targets.row_sums()[:count]
+    size = Matrix(targets.pattern, targets.value.sign()).row_sums()[:count]
+    return degree.where(degree > 0, 1), size, degree.nonzero().squeeze(1)
 
 
 def _count_non_links(graph: Graph) -> int:

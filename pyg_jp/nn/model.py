@@ -252,13 +252,13 @@ class JustPropagate(LightGCN):
         z = self.conv.smooth(x, graph, alpha, buffers=(first, second))
         observe.substep(1, z)
         left, right = self.factors(z)
-        into = second if self.bias is None else None
-        kernel = Kernel(left, right, self.conv.multiply, self.total, observer, into)
+        gradient = self.workspace.like("gradient", x)
+        free = (second, gradient) if self.bias is None else ()
+        kernel = Kernel(left, right, self.conv.multiply, self.total, observer, *free)
         loss = self.objective.send(kernel, self.conv, graph, batch, negatives, generator)
         m, total = kernel.messages, kernel.total
         del z, left, right, kernel
         observe.substep(2, m[:, : x.size(1)])
-        gradient = self.workspace.like("gradient", x)
         x.grad = self.conv.smooth(m[:, : x.size(1)], graph, -alpha, True, (gradient, first))
         if observer:
             observer.substep(3, -x.grad)

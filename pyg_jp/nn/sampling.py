@@ -86,10 +86,14 @@ class Groups(NamedTuple):
     own: Tensor | None
 
 
+def group_count(destinations: int, size: int) -> int:
+    return max(1, round(destinations / size))
+
+
 def groups(graph: Graph, sources: Tensor, size: int, generator: Generator | None) -> Groups:
     """Deals sources and destinations at random into groups of about ``size`` destinations."""
     first, total, device = graph.destinations.start, len(graph.destinations), graph.device
-    count = max(1, round(total / size))
+    count = group_count(total, size)
 
     def deal(cards: Tensor, width: int) -> Tensor:
         return F.pad(cards, (0, count * width - len(cards))).view(width, count).T.contiguous()

@@ -28,12 +28,20 @@ class Pattern:
         # Messages flow from columns to rows. PyG fuses only an index sorted by its targets.
         self.edge_index = EdgeIndex(index, sparse_size=(size, size), sort_order="col")
         self.ptr = self.edge_index.get_indptr()
+        self._spans: dict[range, tuple[Tensor, slice]] = {}
 
     @staticmethod
     def sorting(row: Tensor, col: Tensor, size: int) -> tuple["Pattern", Tensor]:
         """The pattern of entries in any order, and the order that sorts them."""
         row, order = row.int().sort(stable=True)
         return Pattern(row, col[order], size), order
+
+    def span(self, rows: range) -> tuple[Tensor, slice]:
+        """The ``ptr`` of some rows, and their entries. Kept, so that no step waits on a GPU."""
+        if rows not in self._spans:
+            ptr = self.ptr[rows.start : rows.stop + 1]
+            self._spans[rows] = ptr - ptr[0], slice(int(ptr[0]), int(ptr[-1]))
+        return self._spans[rows]
 
     def keys(self) -> Tensor:
         """Each entry's position in the flattened matrix."""
@@ -55,6 +63,12 @@ class Matrix:
             keys, slot = keys.unique_consecutive(return_inverse=True)
             value = value.new_zeros(len(keys)).index_add(0, slot, value)
         return Matrix(Pattern((keys // size).int(), (keys % size).int(), size), value)
+
+    def rows_times(self, rows: range, x: Tensor, into: "Into | None") -> Tensor:
+        """Some rows of the product with ``x``, as a new matrix or ``into`` one that exists."""
+        ptr, entries = self.pattern.span(rows)
+        col, value = self.pattern.col[entries], self.value[entries]
+        return (into.product if into else product)(ptr, col, value, x)
 
     def row_sums(self) -> Tensor:
         # In float64, or a hub's sum would stop growing at 2²⁴ times its links' weight.

@@ -31,21 +31,18 @@ WORTH = 3
 class Tiles(NamedTuple):
     """Some rows of a pattern, as one CSR that lists the first tile, the last, then the bands."""
 
-    rows: slice
     ptr: Tensor
     col: Tensor
-    #: The hub rows, counted within ``rows``, and the hub columns. None if left as one tile.
+    #: The hub rows, counted within these rows, and the hub columns. None if left as one tile.
     hubs: tuple[Tensor, Tensor] | None = None
 
     def product(self, value: Tensor, x: Tensor, into: Into) -> None:
-        base = None if into.base is None else into.base[self.rows]
-        out, ptr, col = into.out[self.rows], self.ptr, self.col
-        first = into._replace(out=out, base=base)
+        out, ptr, col = into.out, self.ptr, self.col
         if self.hubs is None:
-            first.product(ptr, col, value, x)
+            into.product(ptr, col, value, x)
             return
         (hub_rows, hub_cols), height, one = self.hubs, len(out), x.new_ones(())
-        first.product(ptr, col, value, x.index_select(0, hub_cols))
+        into.product(ptr, col, value, x.index_select(0, hub_cols))
         Into(out, out, one, into.gain).product(ptr[height:], col, value, x)
         sums = out.index_select(0, hub_rows)
         for start in range(2 * height, len(ptr) - 1, len(sums)):
@@ -57,11 +54,20 @@ class Tiles(NamedTuple):
 class Tiled(Matrix):
     """A matrix with a second copy of its entries, in tiles."""
 
-    parts: list[tuple[Tiles, Tensor]]
+    parts: dict[range, tuple[Tiles, Tensor]]
+
+    def rows_times(self, rows: range, x: Tensor, into: Into | None) -> Tensor:
+        if into is None:
+            return super().rows_times(rows, x, None)
+        tiles, value = self.parts[rows]
+        tiles.product(value, x, into)
+        return into.out
 
     def product(self, x: Tensor, into: Into) -> Tensor:
-        for tiles, value in self.parts:
-            tiles.product(value, x, into)
+        for rows in self.parts:
+            span = slice(rows.start, rows.stop)
+            base = None if into.base is None else into.base[span]
+            self.rows_times(rows, x, into._replace(out=into.out[span], base=base))
         return into.out
 
 
@@ -73,28 +79,26 @@ def tile(
     Args:
         sides: The rows and the columns of each block that has entries.
     """
-    tiled = {matrix: Tiled(matrix.pattern, matrix.value, []) for matrix in matrices}
+    tiled = {matrix: Tiled(matrix.pattern, matrix.value, {}) for matrix in matrices}
     pattern, worthwhile = next(iter(tiled)).pattern, False
     for rows, cols in sides:
         tiles, order = _cut(pattern, rows, cols, CACHED // width)
         worthwhile |= tiles.hubs is not None
         for matrix in tiled.values():
-            matrix.parts.append((tiles, matrix.value[order]))
+            matrix.parts[rows] = tiles, matrix.value[order]
     return tiled if worthwhile else {}
 
 
 def _cut(pattern: Pattern, rows: range, cols: range, band: int) -> tuple[Tiles, Tensor | slice]:
     """The tiles of one block, and where their entries lie in the pattern."""
-    span, ptr = slice(rows.start, rows.stop), pattern.ptr[rows.start : rows.stop + 1]
-    whole = Tiles(span, ptr, pattern.col), slice(None)
+    ptr, entries = pattern.span(rows)
+    whole = Tiles(ptr, pattern.col[entries]), entries
     if len(cols) < WORTH * band:
         return whole
-    entries = slice(int(ptr[0]), int(ptr[-1]))
     row, col = pattern.row[entries] - rows.start, pattern.col[entries]
+    hub_rows, row_place = _hubs(ptr.diff(), band)
     # Each edge has its reverse, so a column has as many entries as that row.
-    counts = pattern.ptr.diff()
-    hub_rows, row_place = _hubs(counts[span], band)
-    hub_cols, col_place = _hubs(counts[cols.start : cols.stop], band)
+    hub_cols, col_place = _hubs(pattern.span(cols)[0].diff(), band)
     row_place, col_place = row_place[row], col_place[col - cols.start]
     first, banded = col_place >= 0, row_place >= 0
     if (first | banded).count_nonzero() < WORTH * (len(rows) + len(cols)):
@@ -106,10 +110,8 @@ def _cut(pattern: Pattern, rows: range, cols: range, band: int) -> tuple[Tiles, 
     del row_place, col_place, first, banded
     row, order = row.sort(stable=True)
     height = 2 * len(rows) + -(-len(cols) // band) * len(hub_rows)
-    ptr = index2ptr(row, height)
-    return Tiles(span, ptr, col[order], (hub_rows, hub_cols + cols.start)), order.add_(
-        entries.start
-    )
+    tiles = Tiles(index2ptr(row, height), col[order], (hub_rows, hub_cols + cols.start))
+    return tiles, order.add_(entries.start)
 
 
 def _hubs(counts: Tensor, most: int) -> tuple[Tensor, Tensor]:

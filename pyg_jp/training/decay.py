@@ -12,10 +12,12 @@ from typing import Any
 
 from pyg_jp.data.links import Links
 from pyg_jp.evaluation.metrics import likes
+from pyg_jp.nn.sampling import group_count
 from pyg_jp.training.recipe import Recipe
 
-#: β over the edge's threshold, chosen on validation links. A loss on pairs pulls more weakly.
-SHARES = {"softmax": 0.7, "logistic": 0.18, "bpr": 0.18}
+#: β over the edge's threshold, chosen on validation links: for a softmax over all destinations,
+#: for one in many groups, whose pull fades sooner, and for the losses on pairs.
+EXACT, GROUPED, PAIRS = 0.7, 0.5, 0.18
 #: At about two links a node the edge reaches 1, where even popularity would be erased.
 HIGHEST_EDGE = 0.88
 
@@ -39,15 +41,18 @@ def noise_edge(links: Links) -> float:
     return min(float(edge) * math.sqrt(empty), HIGHEST_EDGE)
 
 
-def at_edge(edge: float, recipe: Recipe) -> float:
-    """The decay that suits the recipe's layers and loss."""
+def suited(links: Links, recipe: Recipe) -> float:
+    """The decay for these links, under the recipe's layers and loss."""
+    edge, share = noise_edge(links), PAIRS
+    if recipe.loss == "softmax":
+        share = GROUPED + (EXACT - GROUPED) / group_count(links.dst.size, recipe.group_size)
     p = sum(edge**order for order in range(recipe.num_layers + 1)) / (recipe.num_layers + 1)
-    return SHARES[recipe.loss] * edge * p**2
+    return share * edge * p**2
 
 
-def matched(old: Recipe, old_edge: float, new: Recipe, new_edge: float) -> Recipe:
+def matched(old: Recipe, old_links: Links, new: Recipe, new_links: Links) -> Recipe:
     """``new``, with a decay that stands to its threshold as ``old``'s did."""
-    ratio = at_edge(new_edge, new) / at_edge(old_edge, old)
+    ratio = suited(new_links, new) / suited(old_links, old)
     return new if ratio == 1 else replace(new, weight_decay=rounded(old.weight_decay * ratio))
 
 

@@ -29,8 +29,7 @@ def choose(links: Links | None, given: dict[str, Any], validated: bool = False) 
         defaults = {"num_layers": max(round(7 * decay.noise_edge(links)), 2)}
     recipe = Recipe(**_consistent(defaults, given) | given)
     if links is not None and decay.is_automatic(links, given):
-        rate = decay.at_edge(decay.noise_edge(links), recipe)
-        recipe = replace(recipe, weight_decay=decay.rounded(rate))
+        recipe = replace(recipe, weight_decay=decay.rounded(decay.suited(links, recipe)))
     if recipe.optimizer == "sgd" or "patience" in given:
         return recipe
     # Validation often dips while Adam's rate is high, and peaks only once that has fallen.

@@ -73,8 +73,7 @@ class Search:
         self.stopped: Recipe
 
     def run(self, recipe: Recipe, links: Links) -> Recipe:
-        self.best, self.paper = recipe, recipe.method != "auto"
-        self.edge = decay.noise_edge(links) if decay.is_automatic(links, self.pinned) else None
+        self.best, self.links, self.paper = recipe, links, recipe.method != "auto"
         if self.paper:
             for change in paper.grid(recipe):
                 # A rate that the user gave needs no other pace of validation either.
@@ -104,8 +103,8 @@ class Search:
             recipe = replace(self.best, **change)
         except ValueError:  # It clashes with a pinned setting.
             return False
-        if self.edge:  # Other layers or another loss need another decay, to be judged fairly.
-            recipe = decay.matched(self.best, self.edge, recipe, self.edge)
+        if decay.is_automatic(self.links, self.pinned):  # Each depth and loss needs its own.
+            recipe = decay.matched(self.best, self.links, recipe, self.links)
         if recipe in self.tried:
             return False
         self.tried.append(recipe)

@@ -1,3 +1,5 @@
+import math
+
 import oracle
 import pytest
 import torch
@@ -100,24 +102,40 @@ def test_groups_average_close_to_the_exact_softmax(kind):
 @pytest.mark.parametrize("kind", ["bipartite", "undirected", "directed"])
 def test_a_grouped_step_equals_autograd_on_the_same_groups(kind, monkeypatch):
     links = (torch.rand(47, 47, generator=rng()) < 0.2).triu(1).nonzero().T
-    graph = Graph.from_links(links, (47, 47), kind, dtype=torch.float64)
+    weight = torch.rand(links.size(1), generator=rng(), dtype=torch.float64)
+    graph = Graph.from_links(links, (47, 47), kind, weight, torch.float64)
     a = graph.adjacency.to_dense()
     groups = sampling.groups(graph, a[:47].sum(1).nonzero().squeeze(1), 8, rng())
     monkeypatch.setattr(sampling, "groups", lambda *_: groups)
     model = JustPropagate(len(a), 3, 0, loss="softmax", init_std=1.0, seed=0).double()
     x = model.embedding.weight.detach().clone().requires_grad_()
     s, dealt = x @ x.T, []
-    total = -(a * s)[:47].sum()
+    total = 0
     for src, dst, real, spare in zip(*groups[:4], strict=True):
         dst = dst[: len(dst) - spare.sum()].tolist()
         dealt += dst
         for u in src[real].tolist():
             others = [v for v in dst if graph.twin is None or v != u + graph.twin]
-            total += a[u].sum() * (6 * s[u, others].exp().sum()).log()
+            degree, mean, extra = a[u].sum(), a[u] @ s[u] / a[u].sum(), a[u].sign().sum() * 5 / 6
+            odds = (6 * (s[u, others] - mean).exp().sum() + extra) / (47 + extra)
+            total += degree * (math.log(47) + (1 + extra / 47) * odds.log())
     total /= 2 if kind == "undirected" else 1
     total.backward()
     assert sorted(dealt) == list(graph.destinations)
     assert_close((model.step(graph), model.embedding.weight.grad), (total, x.grad))
+
+
+def test_groups_do_not_pull_a_lone_link_without_bound():
+    """Its two ends share a group at one step in fifty."""
+    graph = Graph.from_links(torch.arange(400).expand(2, -1), (400, 400), "bipartite")
+
+    def mean_score(size):
+        model = JustPropagate(800, 16, 0, loss="softmax", group_size=size, weight_decay=0.1, seed=0)
+        for _ in range(300):
+            model.step(graph)
+        return float(model(graph).mean())
+
+    assert mean_score(8) == pytest.approx(mean_score(400), rel=0.2)
 
 
 @given(height=st.integers(0, 40), width=st.integers(1, 3000), k=st.integers(1, 25))

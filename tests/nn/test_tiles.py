@@ -66,7 +66,7 @@ def test_only_what_gains_is_tiled(size, skew, cut, monkeypatch):
     if cut is None:
         assert graph is plain
     else:
-        assert [tiles.hubs is not None for tiles, _ in graph.targets.parts] == cut
+        assert [tiles.hubs is not None for tiles, _ in graph.targets.parts.values()] == cut
         x = torch.randn(graph.num_nodes, WIDTH, dtype=torch.float64)
         expected = plain.adjacency.to_dense() @ x
         assert_close(graph.targets.product(x, Into(torch.empty_like(x))), expected)
