@@ -105,6 +105,8 @@ class LinkSplit(BaseTransform):
             for i in (TRAIN, VAL, TEST):
                 if (part >= max(i, VAL)).any():
                     known[i] = without_later_repeats(known[i], events)
+                if (part > i).any() and labels[i].num_links:
+                    labels[i] = without_later_repeats(labels[i], events)
         return tuple(
             write_split(data, relation, HeldOut(known[i], labels[i], negatives[i]), role)
             for i, role in enumerate(("train", "val", "test"))

@@ -212,5 +212,18 @@ def test_a_table_split_by_time_has_the_weights_of_its_past(reading, splitting):
 def test_weights_edited_after_reading_are_split_as_they_stand():
     data = read_edges(PLAYS, weight="plays", time="day", directed=True)
     data.edge_weight = torch.full((4,), 5.0)
-    train, _, _ = LinkSplit(1, 1, by="time", directed=True)(data)
+    with pytest.warns(UserWarning, match="Split first"):
+        train, _, _ = LinkSplit(1, 1, by="time", directed=True)(data)
     assert train.edge_weight.tolist() == [5, 5]
+
+
+def test_later_repeats_stay_out_of_the_labels_too():
+    later = pd.DataFrame({"user": ["c"], "item": ["d"], "plays": [50], "day": [9]})
+    data = read_edges(pd.concat([PLAYS, later]), weight="plays", time="day")
+    train, val, _ = LinkSplit(1, 1, by="time")(data)
+    assert train[TO].edge_label_weight.tolist() == [3, 1]
+    assert val[TO].edge_label_weight.tolist() == [1]
+
+    cancelled = read_edges(PLAYS.assign(plays=[1, -1, 1, 1, 4, 1, 9]), weight=2, time=3)
+    train, _, _ = LinkSplit(1, 1, by="time")(cancelled)
+    assert training_links(train).index.tolist() == [[1], [1]]

@@ -39,8 +39,8 @@ def split(
     train, _, test = LinkSplit(0, fraction, by=by, seed=seed, directed=directed)(data)
     with warnings.catch_warnings(action="ignore"):  # Reading has warned of self-loops already.
         kept = training_links(train, directed=directed)
-        enough = 0 < likes(kept).num_links < likes(links).num_links
-        return replace(held_out(test, kept), known=kept) if enough else None
+        held = replace(held_out(test, kept), known=kept)
+    return held if likes(kept).num_links and likes(held.links).num_links else None
 
 
 def sampled(held: Links, seed: int) -> Links:

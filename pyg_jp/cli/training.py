@@ -73,6 +73,7 @@ def fit(
     from pyg_jp.cli import quality, reading
     from pyg_jp.cli.output import Sink
     from pyg_jp.data.splits import training_links
+    from pyg_jp.training import decay
 
     output, predictor = _writable(output), _predictor(keywords)
     quality.check_baselines(baseline)
@@ -92,7 +93,10 @@ def fit(
             result = quality.compare(predictor.fitted, sample, links, baseline, k, settings.seed)
             Sink(None, format).write(result.filter(regex="^(scorer|recall|ndcg|ap$)|auc$"))
         _note_tuning(predictor)
-        predictor, tune = _predictor(keywords | (predictor.settings if tune else {})), False
+        if tune:
+            fitted, given = predictor.fitted, predictor.options.given
+            keywords |= decay.carried(fitted.recipe, given, fitted.links, links).settings
+        predictor, tune = _predictor(keywords), False
     elif holdout:
         note(f"Too few links to hold any out, so quality is not measured{' or tuned' * tune}.")
         tune = False

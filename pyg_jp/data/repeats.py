@@ -1,5 +1,7 @@
 """A repeated pair's weight is a sum over time, and a split by time must not see its later terms."""
 
+import warnings
+
 import torch
 from torch import Tensor
 from torch_geometric.data import Data, HeteroData
@@ -36,6 +38,12 @@ def events_of(links: Links, relation: Relation) -> Events:
     assert links.weight is not None and links.time is not None
     same = (links.weight[found] == summed.weight) & (links.time[found] == summed.time)
     intact = summed.select((found >= 0) & same)
+    if intact.num_links < links.num_links:
+        warnings.warn(
+            "The links were edited after `read_edges` summed their repeats, so a training weight "
+            "may include later rows. Split first, and edit the parts.",
+            stacklevel=4,
+        )
     edited, read = ~intact.contains(index), intact.contains(pairs)
     return (
         torch.cat([index[:, edited], pairs[:, read]], dim=1),

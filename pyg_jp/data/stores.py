@@ -17,7 +17,7 @@ from pyg_jp.data.pairs import encode
 
 #: The attribute in which `LinkSplit` and the data sets record "train", "val" or "test".
 ROLE = "split_role"
-#: The attribute in which `read_edges` keeps the rows that it has merged.
+#: The attribute in which `read_edges` keeps the rows of a table with repeats.
 TABLE_ROWS = "table_rows"
 LABEL_INDICES = ("edge_label_index", "pos_edge_label_index", "neg_edge_label_index")
 

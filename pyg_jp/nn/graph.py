@@ -104,16 +104,21 @@ class Graph:
             ),
         )
 
-    def tiled(self, norm: Norm, width: int) -> "Graph":
-        """The same graph, for many steps on a CPU. If it is large, it trades memory for speed."""
+    def tiled(self, width: int, norm: Norm | None, targets: bool) -> "Graph":
+        """The same graph, for many steps on a CPU. If it is large, it trades memory for speed.
+
+        Args:
+            norm, targets: The matrices that the steps multiply by: Ã and its transpose, and A.
+        """
+        matrices: dict[Any, Matrix] = {"targets": self.targets} if targets else {}
+        if norm is not None:
+            matrices |= {norm: self.normalized(norm), (norm, "T"): self.normalized(norm, True)}
         there = (self.sources, self.destinations)
         sides = [there] if self.num_src is None else [there, there[::-1]]
-        forth, back = self.normalized(norm), self.normalized(norm, transpose=True)
-        if not (tiled := tile([forth, back, self.targets], sides, width)):
+        if not (matrices and (tiled := tile(matrices.values(), sides, width))):
             return self
         graph = copy(self)
-        graph._derived = self._derived | {norm: tiled[forth], (norm, "T"): tiled[back]}
-        graph.targets = tiled[self.targets]
+        graph._derived = self._derived | {key: tiled[matrix] for key, matrix in matrices.items()}
         return graph
 
     @cached_property
@@ -121,9 +126,12 @@ class Graph:
         """Each link once, sorted, with the mean weight of its two directions."""
         return upper_pairs(self.adjacency, self._transposed(self.adjacency))
 
-    @cached_property
+    @property
     def targets(self) -> Matrix:
         """A as a ranking loss reads it: symmetric, and no node is its own target."""
+        return self.derived("targets", self._targets)
+
+    def _targets(self) -> Matrix:
         pattern, value = self.adjacency.pattern, self.adjacency.value
         back = self._transposed(self.adjacency).value
         loops = pattern.row == pattern.col

@@ -1,8 +1,8 @@
 """The weight decay of a user-item graph, from the level of noise in its spectrum.
 
-Near zero, a softmax step grows the pattern of a singular value s of Ã if ``s P(s)² > β``, and
+Near zero, a softmax step grows a singular vector of Ã, of value s, if ``s P(s)² > β``, and
 shrinks it otherwise. Random links alone give singular values up to an edge that depends on the
-degrees. So β belongs near that edge's threshold: less fits noise, and more erases tastes.
+degrees. So β belongs near that edge's threshold: less fits noise, and more erases structure.
 """
 
 import math
@@ -51,9 +51,17 @@ def suited(links: Links, recipe: Recipe) -> float:
 
 
 def matched(old: Recipe, old_links: Links, new: Recipe, new_links: Links) -> Recipe:
-    """``new``, with a decay that stands to its threshold as ``old``'s did."""
+    """``new``, with its decay scaled as the threshold has moved since ``old``."""
     ratio = suited(new_links, new) / suited(old_links, old)
-    return new if ratio == 1 else replace(new, weight_decay=rounded(old.weight_decay * ratio))
+    # Finer than `rounded`, or many small updates would each round back to the same value.
+    return (
+        new if ratio == 1 else replace(new, weight_decay=float(f"{new.weight_decay * ratio:.5g}"))
+    )
+
+
+def carried(recipe: Recipe, given: Mapping[str, Any], old: Links, new: Links) -> Recipe:
+    """The recipe for more or fewer links of the same graph."""
+    return matched(recipe, old, recipe, new) if is_automatic(new, given) else recipe
 
 
 def rounded(decay: float) -> float:

@@ -84,7 +84,9 @@ class Run:
         """The graph as steps read it. The fitted model keeps the plain one, which is smaller."""
         if self.shards.device.type != "cpu":
             return self.graph
-        return self.graph.tiled(self.model.conv.method.norm, self.model.embedding_dim)
+        model, targets = self.model, self.recipe.loss == "softmax" and not self.recipe.bias
+        norm = model.conv.method.norm if model.num_layers else None
+        return self.graph.tiled(model.embedding_dim, norm, targets)
 
     def train(
         self,

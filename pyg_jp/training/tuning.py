@@ -49,9 +49,11 @@ def tune(
         options.given,
         budget,
     )
-    recipe = search.run(recipe, links)
-    # A refit on all links has no validation to stop it.
-    return recipe if kept is links else search.stopped, search.trials()
+    if kept is links:
+        return search.run(recipe, links), search.trials()
+    # The trials' graph is sparser than the refit's, which has no validation to stop it.
+    search.run(decay.carried(recipe, options.given, links, kept), kept)
+    return decay.carried(search.stopped, options.given, kept, links), search.trials()
 
 
 class Search:

@@ -42,9 +42,7 @@ def continued(
     fitted: Fitted, links: Links, options: Options, shards: Shards, steps: int | None
 ) -> tuple[Fitted, History]:
     """A short, gentle run on ``links``, which hold the fitted ones in their old rows."""
-    recipe, seed = fitted.recipe, options.seed
-    if decay.is_automatic(links, options.given):  # A denser graph needs less.
-        recipe = decay.matched(recipe, fitted.links, recipe, links)
+    recipe, seed = decay.carried(fitted.recipe, options.given, fitted.links, links), options.seed
     # A fifth of a fit absorbs a tenth more links. A graph that is mostly new needs a whole one.
     effort = min(max(1.25 * (1 - fitted.links.num_links / links.num_links), 0.19), 1)
     steps = round(effort * recipe.max_steps) if steps is None else steps

@@ -87,7 +87,8 @@ def test_tuning_never_sees_the_links_that_are_measured(run, plays, monkeypatch):
     held = quality.split(data, links_of(data), 0.1, "random", 0).links
     assert len(seen) == 1 and not seen[0].contains(held.index).any()
     final = LinkPredictor.load("out")
-    assert (final.settings["weight_decay"], final.fitted.links.num_links) == (0.123, 600)
+    assert final.fitted.links.num_links == 600
+    assert 0.1 < final.settings["weight_decay"] < 0.123  # All links need a little less.
 
 
 def test_an_interrupted_fit_resumes_to_the_same_model(run, plays, model, monkeypatch):

@@ -37,7 +37,7 @@ def test_tiles_give_the_dense_product(size, undirected, links, band, norm, piece
         patch.setattr("pyg_jp.nn.tiles.CACHED", band * WIDTH)
         patch.setattr("pyg_jp.nn.tiles.WORTH", 0)
         patch.setattr("pyg_jp.nn.sparse.PIECE", piece)
-        graph, dense = plain.tiled(norm, WIDTH), plain.normalized(norm).to_dense()
+        graph, dense = plain.tiled(WIDTH, norm, True), plain.normalized(norm).to_dense()
         for matrix, expected in [
             (graph.normalized(norm), dense),
             (graph.normalized(norm, transpose=True), dense.T),
@@ -62,7 +62,7 @@ def test_tiles_give_the_dense_product(size, undirected, links, band, norm, piece
 def test_only_what_gains_is_tiled(size, skew, cut, monkeypatch):
     monkeypatch.setattr("pyg_jp.nn.tiles.CACHED", 100 * WIDTH)
     plain = random_graph(size, "bipartite", 50_000, skew)
-    graph = plain.tiled("symmetric", WIDTH)
+    graph = plain.tiled(WIDTH, "symmetric", True)
     if cut is None:
         assert graph is plain
     else:

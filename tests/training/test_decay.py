@@ -71,6 +71,23 @@ def test_an_update_moves_the_decay_to_that_of_the_grown_graph():
     assert LinkPredictor(**before).fit(first).update(rest, steps=2).settings == before
 
 
+def test_many_small_updates_move_the_decay_as_one_large_one_does():
+    plays = graphs.plays(users=120, items=90).sample(frac=1, random_state=0)
+    once, often = (LinkPredictor(steps=0).fit(read_edges(plays[:1500])) for _ in range(2))
+    before = once.settings["weight_decay"]
+    once.update(read_edges(plays[1500:1700]), steps=0)
+    for start in range(1500, 1700, 4):
+        often.update(read_edges(plays[start : start + 4]), steps=0)
+    after = often.settings["weight_decay"]
+    assert after == pytest.approx(once.settings["weight_decay"], rel=0.01) and after < 0.9 * before
+
+
+def test_trials_on_held_out_links_hand_back_the_decay_for_all():
+    tuned = LinkPredictor(steps=1).fit(graphs.tastes(), tune=1)
+    default = LinkPredictor(steps=0).fit(graphs.tastes()).settings["weight_decay"]
+    assert tuned.settings["weight_decay"] == pytest.approx(default, rel=1e-3)
+
+
 @pytest.mark.parametrize("given", [{}, {"weight_decay": 0.05}])
 def test_tuning_gives_each_depth_its_own_decay(given, monkeypatch):
     moves = [[lambda _: {"num_layers": 1}]]
