@@ -29,7 +29,9 @@ RELATION = ("user", "to", "item")
 
 
 class Clock:
-    """Training time. ``tick`` reports whenever it has grown by half, and says when it is up."""
+    """Training time. ``tick`` reports whenever it has grown enough, and says when it is up."""
+
+    growth = 1.5
 
     def __init__(self, report: Callable[[float, Scorer], None], budget: float, curve: bool) -> None:
         self.report, self.budget = report, budget
@@ -42,7 +44,7 @@ class Clock:
         last = last or seconds >= self.budget
         if last or seconds >= self.due:
             self.report(seconds, scorer())
-            self.start, self.due = time.perf_counter() - seconds, 1.5 * seconds
+            self.start, self.due = time.perf_counter() - seconds, self.growth * seconds
         return last
 
 
@@ -148,7 +150,7 @@ class Contestant:
 
 
 #: The best of four settings on a tenth of Gowalla's training links.
-LARGE = {"embedding_dim": 128, "group_size": 4096}
+LARGE = {"embedding_dim": 128, "group_size": 2048, "max_steps": 120}
 
 CONTESTANTS = {
     "pyg_jp default": Contestant(ours),

@@ -49,6 +49,8 @@ def race(name: str, settings: dict[str, Any], options: Any) -> list[dict[str, An
         curve.append({"name": name, "seconds": seconds} | wanted)
 
     clock = Clock(record, options.budget if contestant.budgeted else math.inf, curve=True)
+    if name in (OURS, ALS):  # The ratios are read off these two curves.
+        clock.growth = 1.1
     contestant.train(train, clock, options.device, **settings)
     return curve
 
