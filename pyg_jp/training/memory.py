@@ -19,7 +19,7 @@ def estimate(links: Links, recipe: Recipe, processes: int = 1) -> int:
     # At the end each process holds the whole of X and Z, and a hop between them.
     floats = max(matrices * -(-recipe.embedding_dim // processes), 4 * recipe.embedding_dim)
     method = Method.resolve("mf" if recipe.method == "auto" else recipe.method, 0, recipe.window)
-    per_link = 100 if recipe.loss == "softmax" else 300 + 200 * max(method.b2 - 1, 0)
+    per_link = 130 if recipe.loss == "softmax" else 330 + 200 * max(method.b2 - 1, 0)
     return nodes * (4 * floats + 40) + links.num_links * per_link
 
 
