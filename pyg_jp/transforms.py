@@ -102,11 +102,13 @@ class LinkSplit(BaseTransform):
         known = [training, training, links.select(part != TEST)]
         if self.by == "time" and links.weight is not None:
             events = events_of(links, relation)
-            for i in (TRAIN, VAL, TEST):
-                if (part >= max(i, VAL)).any():
-                    known[i] = without_later_repeats(known[i], events)
-                if (part > i).any() and labels[i].num_links:
-                    labels[i] = without_later_repeats(labels[i], events)
+            if (part > TRAIN).any():
+                known[TRAIN] = known[VAL] = without_later_repeats(training, events)
+            if (part == TEST).any():
+                known[TEST] = without_later_repeats(known[TEST], events)
+            # A part's links have the weights that the next part knows them by.
+            for own, past in ((TRAIN, known[VAL]), (VAL, known[TEST])):
+                labels[own] = past.select(labels[own].contains(past.index))
         return tuple(
             write_split(data, relation, HeldOut(known[i], labels[i], negatives[i]), role)
             for i, role in enumerate(("train", "val", "test"))
