@@ -21,12 +21,12 @@ from torch_geometric.transforms import RandomLinkSplit
 from torch_geometric.utils import to_undirected
 
 from pyg_jp import LinkPredictor, read_edges
+from pyg_jp.data.labels import held_out
 from pyg_jp.data.links import links_of
-from pyg_jp.data.splits import held_out
 from pyg_jp.datasets import Elect, Gowalla, LastFM2K, OGBLinks
 from pyg_jp.evaluation.baselines import Baseline
 from pyg_jp.evaluation.metrics import pair_metrics
-from pyg_jp.evaluation.scorers import Scorer
+from pyg_jp.scorers.base import Scorer
 from pyg_jp.transforms import LinkSplit
 
 SEEDS = range(5)
@@ -104,7 +104,7 @@ def plain(name: str, root: Path) -> dict[str, float]:
         fits = {"default": (train, val), "without val": (train,), "tuned": (train, val, True)}
         models = {key: LinkPredictor(seed=seed).fit(*given).fitted for key, given in fits.items()}
         links = models["default"].links
-        scorers: dict[str, Scorer] = {key: model.factors for key, model in models.items()}
+        scorers: dict[str, Scorer] = {key: model.scorer for key, model in models.items()}
         scorers["resource allocation"] = Baseline("resource_allocation", links)
         held, run = held_out(test, links), {}
         for key, scorer in scorers.items():

@@ -18,10 +18,11 @@ from torch_geometric.data import HeteroData
 from torch_geometric.nn import LightGCN
 from torch_geometric.utils import to_torch_csr_tensor
 
-from pyg_jp.data.splits import training_links
-from pyg_jp.evaluation.scorers import Factors, Scorer
+from pyg_jp.data.labels import training_links
+from pyg_jp.scorers.base import Scorer
+from pyg_jp.scorers.embedding import Embedding
+from pyg_jp.scorers.factors import Factors
 from pyg_jp.training.defaults import choose
-from pyg_jp.training.fitted import factors_of
 from pyg_jp.training.loop import Run
 from pyg_jp.training.sharding import Shards
 
@@ -51,14 +52,14 @@ class Clock:
 def ours(train: HeteroData, clock: Clock, device: str, **settings: Any) -> None:
     """What ``LinkPredictor(**settings).fit(train)`` does, with a look inside after each step."""
     links = training_links(train)
-    recipe = choose(links, {"method": "auto", "embedding_dim": 64} | settings)
-    run = Run(links, recipe, 0, Shards(device=torch.device(device)))
+    chosen = choose(links, {"method": "auto", "embedding_dim": 64} | settings)
+    run = Run(links, chosen, Shards(device=torch.device(device)))
 
     def look(row: dict[str, Any]) -> bool:
-        return row["step"] < run.steps and clock.tick(lambda: factors_of(run.model, run.graph))
+        return row["step"] < run.steps and clock.tick(lambda: Embedding(run.model, run.graph))
 
     if len(run.train(None, False, look).progress.history) == run.steps:
-        factors = run.finish().factors
+        factors = run.finish()
         clock.tick(lambda: factors, last=True)
 
 
@@ -116,10 +117,8 @@ def implicit_fit(train: HeteroData, clock: Clock, device: str, kind: str, **sett
         model.fit(matrix_of(train), show_progress=False, callback=look)
 
 
-class ItemFilter:
+class ItemFilter(Scorer):
     """``R D_i^-p Rᵀ D_u⁻¹ R D_i^(p-1)``. Nothing is trained: the work is done when it scores."""
-
-    device = torch.device("cpu")
 
     def __init__(self, train: HeteroData, clock: Clock, device: str, power: float) -> None:
         self.r = r = sp.csr_array(matrix_of(train))

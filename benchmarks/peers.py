@@ -13,10 +13,10 @@ from contestants import CONTESTANTS, Clock
 from matplotlib.figure import Figure
 
 from pyg_jp import datasets
-from pyg_jp.data.splits import held_out, training_links
-from pyg_jp.evaluation.metrics import report
-from pyg_jp.evaluation.scorers import Scorer
-from pyg_jp.evaluation.validation import Validation
+from pyg_jp.data.labels import held_out, training_links
+from pyg_jp.evaluation.report import report
+from pyg_jp.evaluation.validation import validation_of
+from pyg_jp.scorers.base import Scorer
 
 OURS, ALS = "pyg_jp default", "implicit ALS"
 
@@ -28,7 +28,7 @@ def tune(name: str, options: Any) -> dict[str, Any]:
         return contestant.settings
     warnings.filterwarnings("ignore", "Sparse")
     train, val, _ = getattr(datasets, options.dataset)(options.root).splits(num_val=0.1)
-    validation, values = Validation.of("recall@20", held_out(val, training_links(train)), 0), []
+    validation, values = validation_of("recall@20", held_out(val, training_links(train)), 0), []
     for settings in contestant.candidates():
         budget = options.budget if contestant.budgeted else math.inf
         clock = Clock(lambda _, scorer: values.append(validation(scorer)), budget, curve=False)

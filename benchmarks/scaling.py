@@ -39,7 +39,7 @@ def measure(links: int, steps: int) -> dict[str, float]:
         "step, s": history.seconds.diff().median(),
         "preparation and first step, s": history.seconds[0],
         "GB before the fit": before,
-        "estimated GB for the fit": memory.estimate(fitted.links, fitted.recipe) / 1e9,
+        "estimated GB for the fit": memory.estimate(fitted.links, fitted.settings) / 1e9,
     }
 
 

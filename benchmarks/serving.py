@@ -7,9 +7,9 @@ import torch
 from common import median_seconds, parser, show, timed
 
 from pyg_jp import LinkPredictor
-from pyg_jp.data.splits import held_out, training_links
+from pyg_jp.data.labels import held_out, training_links
 from pyg_jp.datasets import Gowalla, LastFM2K
-from pyg_jp.training.fitted import factors_of, graph_of
+from pyg_jp.scorers.embedding import Embedding, graph_of
 
 
 def fold_in(root: str) -> dict[str, float]:
@@ -78,8 +78,8 @@ def explain(root: str) -> dict[str, float]:
             keep = (fitted.links.index[0] != user) | ~torch.isin(
                 fitted.links.index[1], torch.tensor(cut.tolist(), dtype=torch.long)
             )
-            graph = graph_of(fitted.links.select(keep), fitted.recipe, predictor.device)
-            factors = factors_of(fitted.model, graph)
+            graph = graph_of(fitted.links.select(keep), fitted.settings, predictor.device)
+            factors = Embedding(fitted.embedding.model, graph)
             row[f"drop without the {name} link"] = score - float(
                 factors.src[user] @ factors.dst[item]
             )

@@ -14,33 +14,33 @@ from torch_geometric.utils import to_torch_csr_tensor
 from pyg_jp import JustPropagate, LinkPredictor
 from pyg_jp.datasets import Gowalla
 from pyg_jp.nn.sampling import group_count
-from pyg_jp.nn.sparse import Into, product
+from pyg_jp.ops.sparse import product
 from pyg_jp.training.loop import Run
 from pyg_jp.training.sharding import Shards
 
 
+@torch.no_grad()
 def floor(train: HeteroData) -> dict[str, float]:
     """The default step's sparse products at the best float32 rate, and dense ones at the peak."""
     fitted = LinkPredictor(steps=0).fit(train).fitted
-    recipe, run = fitted.recipe, Run(fitted.links, fitted.recipe, 0, Shards())
-    matrix = run.graph.normalized(recipe.norm)
+    chosen, run = fitted.settings, Run(fitted.links, fitted.settings, Shards())
+    matrix = run.graph.normalized(chosen.norm)
     pattern, value = matrix.pattern, matrix.value
     x, square = run.model.embedding.weight, torch.randn(2048, 2048)
     csr = torch.sparse_csr_tensor(pattern.ptr, pattern.col, value, (len(x), len(x)))
     out, out_square = torch.empty_like(x), torch.empty_like(square)
     works = {
-        "step": lambda: run.model.step(run.tiled, optimizer=run.optimizer),
+        "step": lambda: run.model.step(run.graph, optimizer=run.optimizer),
         "square": lambda: torch.mm(square, square, out=out_square),
         "csr": lambda: torch.addmm(out, csr, x, beta=0, out=out),
         "bag": lambda: product(pattern.ptr, pattern.col, value, x),
-        "bag in pieces": lambda: Into(out).product(pattern.ptr, pattern.col, value, x),
     }
     times = median_seconds(works, 30)
     step, peak = times.pop("step"), 2 * len(square) ** 3 / times.pop("square")
     users, items = train[RELATION].size()
-    scores = users * items / group_count(items, recipe.group_size)
-    sparse = (2 * recipe.num_layers + 1) * min(times.values())
-    dense = 3 * 2 * scores * recipe.embedding_dim / peak
+    scores = users * items / group_count(items, chosen.group_size)
+    sparse = (2 * chosen.num_layers + 1) * min(times.values())
+    dense = 3 * 2 * scores * chosen.embedding_dim / peak
     return {
         "step, ms": 1e3 * step,
         "sparse floor, ms": 1e3 * sparse,

@@ -23,6 +23,14 @@ def check_number(name: str, value: Any, least: float = 0, most: float = math.inf
         raise ValueError(f"{name} must be a finite number {bounds}, not {value!r}")
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+class NoLinksError(ValueError):
+    """There are too few links to learn from, or to measure on."""
+
+
 class DivergenceError(FloatingPointError, ValueError, RuntimeError):
     """Training has left the range in which scores mean anything."""
 

@@ -1,54 +1,51 @@
 """The front door: PyG data in, scores and recommendations out, in the user's own ids."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal, Self, TypeAlias, overload
+from typing import Any, Self, TypeAlias
 
 import pandas as pd
 import torch
 from torch import Tensor
 from torch_geometric.data import Data, HeteroData
-from torch_geometric.typing import EdgeType
 
+from pyg_jp.checkpoints.autosave import Autosave
+from pyg_jp.checkpoints.checkpoint import Checkpoint
 from pyg_jp.checks import check_count
+from pyg_jp.data.labels import held_out, training_links
 from pyg_jp.data.links import Links
-from pyg_jp.data.splits import held_out, training_links
-from pyg_jp.evaluation.baselines import BASELINES, Baseline
-from pyg_jp.evaluation.metrics import likes, report
-from pyg_jp.evaluation.validation import CustomMetric, Validation
+from pyg_jp.data.sampling import with_non_links
+from pyg_jp.evaluation.baselines import BASELINES
+from pyg_jp.evaluation.report import beside_baselines, report
+from pyg_jp.evaluation.validation import CustomMetric, validation_of
+from pyg_jp.fitted import Fitted
+from pyg_jp.fitting import Fit
 from pyg_jp.nn.method import Method
 from pyg_jp.serving import recommend
-from pyg_jp.serving.checkpoint import check_writable
 from pyg_jp.serving.explain import explain
-from pyg_jp.serving.store import Autosave, Stored
-from pyg_jp.training import memory, tuning
+from pyg_jp.settings import checked_names, takes_settings
+from pyg_jp.tables.later import read_like
 from pyg_jp.training.defaults import choose
-from pyg_jp.training.fitted import Fitted
 from pyg_jp.training.history import History
-from pyg_jp.training.loop import Callback, Progress, Run
-from pyg_jp.training.options import Options, checked_device
-from pyg_jp.training.sharding import Shards
-from pyg_jp.training.update import continued, joined
+from pyg_jp.training.loop import Callback, Progress
+from pyg_jp.training.sharding import Shards, checked_device
+from pyg_jp.training.tuning import BUDGET
+from pyg_jp.training.update import continued
 
 AnyData: TypeAlias = Data | HeteroData
 PathLike = str | os.PathLike[str]
 
 
+@takes_settings
 class LinkPredictor:
     """Fits embeddings to a graph's links by propagation alone, and predicts new links.
 
+    A setting that is left at None is chosen for the graph.
+
     Args:
-        method: ``"auto"`` is our best recipe for the kind of graph. A preset's name, or a
-            ``Method``, is the paper's method and protocol.
-        embedding_dim: The width of the embeddings.
-        steps: Runs exactly this many steps.
-        seed: Fixes every random choice. Global random state is left alone.
-        device: ``"cpu"``, the default, or ``"cuda"``.
-        directed: Declares that (u, v) and (v, u) are different links.
-        edge_type: The relation to predict, in a ``HeteroData`` that has several.
-        distributed: Whether processes started by ``torchrun`` share one fit.
-        **settings: Any field of ``pyg_jp.training.recipe.Recipe``, such as ``num_layers``,
-            ``loss``, ``weight_decay`` or ``lr``. Those left out are chosen for the graph.
+        device: "cpu", the default, or "cuda".
+        distributed: Whether processes started by torchrun share one fit.
 
     Attributes:
         history: A row for each step of the last ``fit`` or ``update``.
@@ -64,13 +61,12 @@ class LinkPredictor:
         device: str | torch.device | None = None,
         *,
         directed: bool = False,
-        edge_type: EdgeType | None = None,
         distributed: bool = True,
         **settings: Any,
     ) -> None:
-        given = {name: value for name, value in settings.items() if value is not None}
-        given |= {"method": method, "embedding_dim": embedding_dim}
-        self.options = Options(given, steps, seed, directed, edge_type)
+        named = {"method": method, "embedding_dim": embedding_dim, "steps": steps, "seed": seed}
+        self.given = checked_names(named | {"directed": directed} | settings)
+        choose(None, self.given)  # Refuses bad values now, not after the data has been read.
         self.device, self.distributed = checked_device(device), distributed
         self.history = History()
         self.trials: pd.DataFrame | None = None
@@ -88,11 +84,12 @@ class LinkPredictor:
         checkpoint: PathLike | None = None,
         checkpoint_every: int = 10,
         resume: bool = False,
+        like: "LinkPredictor | None" = None,
     ) -> Self:
         """Trains on every link of ``train``.
 
         Args:
-            val: Stops early on these held-out links, and keeps the best state.
+            val: A split, or a graph of later links. Stops early on it, and keeps the best state.
             tune: Searches the settings that were not given, in at most 15 fits or the number
                 given. Without ``val`` it holds links out, then refits on all of them.
             metric: What validation reads: ``"recall@20"``, ``"ndcg@10"``, ``"auc"`` and so on, or
@@ -101,57 +98,55 @@ class LinkPredictor:
             callback: Gets each row of the history, and may return True to stop.
             checkpoint: Saves here every ``checkpoint_every`` steps, and at the end.
             resume: Continues the fit that ``checkpoint`` holds, if that file exists.
+            like: A predictor that was fitted or tuned on other links of this graph. Its settings
+                are used, with a decay that was not given following the new degrees.
         """
-        options, path = self.options, None if checkpoint is None else Path(checkpoint).expanduser()
-        check_count("checkpoint_every", checkpoint_every, least=1)
-        if path:
-            check_writable(path)
-        elif resume:
+        if resume and checkpoint is None:
             raise ValueError("resume=True needs the checkpoint to resume from")
         links, shards = self._links(train), Shards.join(self.device, self.distributed)
-        if likes(links).num_links == 0:
-            raise ValueError("the graph has no positive links to learn from; check edge_index")
-        shards.check_same(links.index, links.weight, repr(options))
-        memory.check(links, choose(None, options.given), shards)  # Before anything is built.
-
-        held = None if val is None else held_out(val, links, edge_type=options.edge_type)
-        validation = trials = None
+        held = None if val is None else held_out(val, links, edge_type=self._edge_type)
+        validation = autosave = None
         if held or callable(metric) or (metric and not tune):
-            validation = Validation.of(metric, held, options.seed)
-        recipe = choose(links, options.given, validated=validation is not None)
-        memory.check(links, recipe, shards)
-        if tune:
-            budget = tuning.BUDGET if tune is True else tune
-            recipe, trials = tuning.tune(links, recipe, options, shards, validation, metric, budget)
+            validation = validation_of(metric, held, self.given["seed"])
+        if checkpoint is not None:
+            path, name = Path(checkpoint).expanduser(), validation.name if validation else ""
+            autosave = Autosave(path, checkpoint_every, self.given, name, held)
 
-        run, autosave = Run(links, recipe, options.seed, shards, options.steps), None
-        if path:
-            autosave = Autosave(path, checkpoint_every, run, options, validation, held)
-            if resume:
-                autosave.resume()
-        self._fitted = run.train(validation, record, autosave, callback).finish()
-        self.history, self.trials = run.progress.history, trials
-        if path and shards.rank == 0:
-            self.save(path)
+        fit = Fit(links, self.given, shards, validation)
+        if like:
+            fit.inherit(like.fitted.settings, like.links)
+        if tune:
+            fit.tune(metric, BUDGET if tune is True else tune)
+        self._fitted, self.history = fit.run(record, callback, autosave, resume)
+        self.trials = fit.trials
+        if autosave and shards.rank == 0:
+            self.save(autosave.path)
         return self
 
     def update(self, data: AnyData, steps: int | None = None) -> Self:
         """Adds new links, with any new nodes, and continues from the current state."""
         check_count("steps", steps or 0)
         fitted, shards = self.fitted, Shards.join(self.device, self.distributed)
-        links = joined(fitted.links, self._links(data))
-        shards.check_same(links.index, links.weight, repr(self.options))
-        memory.check(links, fitted.recipe, shards)
-        self._fitted, self.history = continued(fitted, links, self.options, shards, steps)
+        self._fitted, self.history = continued(fitted, self._links(data), self.given, shards, steps)
         return self
+
+    def read_edges(self, source: Any, **options: Any) -> AnyData:
+        """A later table as a graph for ``evaluate`` or ``update``. See ``pyg_jp.read_edges``.
+
+        The columns are found by the names that they had in training, or else are the first two.
+        """
+        named, links = self._edge_type, self.links  # A relation may be named in part.
+        name = named if isinstance(named, str) else named[1] if len(named or ()) == 3 else "to"
+        edge_type = named and (links.src.name, name, links.dst.name)
+        return read_like(links, source, **options).to_data(edge_type)
 
     def score(self, src: Any, dst: Any) -> Tensor:
         """One logit for each pair of ids. A single id on one side pairs with all on the other."""
-        links = self.fitted.links
+        links = self.links
         sources, targets = links.src.rows(src), links.dst.rows(dst)
         if len(sources) != len(targets) and 1 not in (len(sources), len(targets)):
             raise ValueError(f"got {len(sources)} src and {len(targets)} dst ids; give one a pair")
-        return self.fitted.factors.pairs(*torch.broadcast_tensors(sources, targets))
+        return self.fitted.scorer.pairs(*torch.broadcast_tensors(sources, targets))
 
     def recommend(
         self,
@@ -171,7 +166,7 @@ class LinkPredictor:
             return recommend.recommend(self.fitted, src, k, candidates, exclude)
         if src is not None:
             raise ValueError("give src or history, not both; `update` adds links to a known src")
-        return recommend.recommend_to_stranger(self.fitted, history, k, candidates, exclude)
+        return recommend.recommend_to_newcomer(self.fitted, history, k, candidates, exclude)
 
     def similar(self, ids: Any, k: int = 10, node_type: str | None = None) -> pd.DataFrame:
         """The ``k`` nodes of the same type with the highest cosine. By default, destinations."""
@@ -182,44 +177,52 @@ class LinkPredictor:
         """The score as a sum of ``contribution``s, largest first: one ``via`` each known link."""
         return explain(self.fitted, src, dst)
 
-    @overload
     def evaluate(
-        self, split: AnyData, k: int = 20, baselines: Literal[False] = False
-    ) -> dict[str, float]: ...
-    @overload
-    def evaluate(
-        self, split: AnyData, k: int = 20, *, baselines: Literal[True]
-    ) -> pd.DataFrame: ...
-    def evaluate(self, split: AnyData, k: int = 20, baselines: bool = False) -> Any:
-        """Metrics on the split's held-out links, with the links of its ``edge_index`` hidden.
+        self,
+        split: AnyData,
+        k: int = 20,
+        baselines: bool | Sequence[str] = False,
+        *,
+        non_links: int = 0,
+        max_sources: int | None = None,
+    ) -> Any:
+        """Metrics on a split's held-out links, or on a plain graph of later links.
 
-        With ``baselines``, a DataFrame with a row for the model and one for each heuristic.
+        Args:
+            baselines: Gives a DataFrame with a row for the model, and one for each heuristic or
+                for those named.
+            non_links: Draws this many for AUC and its like, if the split has none.
+            max_sources: Ranks for a random sample of this many sources, to save time.
         """
         check_count("k", k, least=1)
-        links = self.fitted.links
-        held = held_out(split, links, edge_type=self.options.edge_type)
-        result = report(self.fitted.factors, held, links, k)
+        check_count("non_links", non_links)
+        check_count("max_sources", 1 if max_sources is None else max_sources, least=1)
+        links, scorer = self.links, self.fitted.scorer
+        held = held_out(split, links, edge_type=self._edge_type)
+        held = with_non_links(held, non_links, torch.Generator().manual_seed(self.given["seed"]))
         if not baselines:
-            return result
-        others = {name: report(Baseline(name, links), held, links, k) for name in BASELINES}
-        return pd.DataFrame.from_dict({"model": result} | others, orient="index")
+            return report(scorer, held, links, k, max_sources)
+        names = BASELINES if baselines is True else baselines
+        return beside_baselines(scorer, names, held, links, k, max_sources)
 
     def get_embedding(self) -> tuple[Tensor, Tensor]:
         """Matrices with ``src[u] @ dst[v] == score(u, v)``. Their rows follow ``ids``."""
-        return self.fitted.factors.src.clone(), self.fitted.factors.dst.clone()
+        return self.fitted.embedding.src.clone(), self.fitted.embedding.dst.clone()
+
+    @property
+    def links(self) -> Links:
+        """The known links, with their nodes in ``src`` and ``dst``. ``to_frame()`` lists them."""
+        return self.fitted.links
 
     @property
     def ids(self) -> tuple[list[Any], list[Any]]:
         """The ids of the sources and of the destinations."""
-        links = self.fitted.links
-        src, dst = (n.labels(torch.arange(n.size)).tolist() for n in (links.src, links.dst))
-        return src, dst
+        return self.links.src.vocabulary.tolist(), self.links.dst.vocabulary.tolist()
 
     @property
     def settings(self) -> dict[str, Any]:
         """Everything that the fit chose. ``LinkPredictor(**settings)`` repeats it."""
-        options = {name: value for name, value in vars(self.options).items() if name != "given"}
-        return self.fitted.recipe.settings | options
+        return dict(vars(self.fitted.settings))
 
     @property
     def fitted(self) -> Fitted:
@@ -229,21 +232,25 @@ class LinkPredictor:
 
     def save(self, path: PathLike) -> None:
         """Writes one file without pickle, whole or not at all. It replaces only a checkpoint."""
-        fitted, progress = self.fitted, Progress(self.history)
-        stored = Stored(self.options, fitted.links, fitted.recipe, progress, fitted.parameters)
-        stored.write(Path(path).expanduser())
+        fitted = self.fitted
+        parts = fitted.links, fitted.settings, Progress(self.history), fitted.scorer.state()
+        Checkpoint(self.given, *parts, untrained=fitted.untrained).write(Path(path).expanduser())
 
     @classmethod
     def load(cls, path: PathLike, device: str | torch.device | None = None) -> Self:
-        stored, predictor = Stored.read(Path(path).expanduser()), cls(device=device)
-        predictor.options, predictor.history = stored.options, stored.progress.history
+        """Reads what ``save`` wrote, on any device, without running code from the file."""
+        stored, predictor = Checkpoint.read(Path(path).expanduser()), cls(device=device)
+        predictor.given, predictor.history = stored.given, stored.progress.history
         predictor._fitted = stored.fitted(predictor.device)
         return predictor
 
+    @property
+    def _edge_type(self) -> Any:
+        return self.given.get("edge_type")
+
     def _links(self, data: AnyData) -> Links:
-        options = self.options
-        return training_links(data, directed=options.directed, edge_type=options.edge_type)
+        return training_links(data, directed=self.given["directed"], edge_type=self._edge_type)
 
     def __repr__(self) -> str:
-        given = ", ".join(f"{name}={value!r}" for name, value in self.options.given.items())
+        given = ", ".join(f"{name}={value!r}" for name, value in self.given.items())
         return f"LinkPredictor({given})"

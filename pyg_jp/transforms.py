@@ -11,13 +11,14 @@ from torch_geometric.data import Data, HeteroData
 from torch_geometric.transforms import BaseTransform
 from torch_geometric.typing import EdgeType
 
+from pyg_jp.checks import NoLinksError
 from pyg_jp.data import partition
-from pyg_jp.data.links import Links, links_in
+from pyg_jp.data.events import Events
+from pyg_jp.data.labels import HeldOut
+from pyg_jp.data.links import Links, events_in
 from pyg_jp.data.partition import TEST, TRAIN, VAL
-from pyg_jp.data.repeats import events_of, without_later_repeats
-from pyg_jp.data.sampling import predictable, sample_non_links
-from pyg_jp.data.splits import HeldOut
-from pyg_jp.data.stores import relation_of
+from pyg_jp.data.relation import relation_of
+from pyg_jp.data.sampling import sample_non_links
 from pyg_jp.data.writing import write_split
 
 Rule = Literal["random", "source", "leave_one_out", "time"]
@@ -28,8 +29,8 @@ class LinkSplit(BaseTransform):
 
     Each output has its own links in `edge_label_index`, with `edge_label` 1 (0 for negatives),
     `edge_label_weight` and `edge_label_time`. `edge_index` holds the training links, and in
-    `test` the validation links too. Repeated pairs are merged first, reverse edges and reverse
-    relations follow their links, and self-loops stay in `edge_index`.
+    `test` the validation links too. Repeats of a pair go to one part and are merged there.
+    Reverse edges and reverse relations follow their links, and self-loops stay in `edge_index`.
 
     Args:
         num_val: A fraction of the links, or a count if it is an int.
@@ -87,36 +88,45 @@ class LinkSplit(BaseTransform):
                 "them in `edge_weight`.",
                 stacklevel=3,
             )
-        links = links_in(relation, self.directed)
-        generator = Generator().manual_seed(int(self.seed))
-        eligible = predictable(links)
+        events = events_in(relation, self.directed)
+        links, generator = Links.of(events), Generator().manual_seed(int(self.seed))
         part = torch.full((links.num_links,), TRAIN)
-        part[eligible] = self._assign(links.select(eligible), generator)
-        labels = [links.select(eligible & (part == number)) for number in (TRAIN, VAL, TEST)]
+        part[~links.loops] = self._assign(links.select(~links.loops), generator)
 
+        # Each part has its links as they stood when the next part began.
+        stood = [self._until(events, links, part, last) for last in (TRAIN, VAL, TEST)]
+        labels = [
+            past.select((part[links.find(past.index)] == number) & ~past.loops)
+            for number, past in enumerate(stood)
+        ]
         counts = [int(self.neg_sampling_ratio * own.num_links) for own in labels]
         counts[TRAIN] *= self.add_negative_train_samples
         negatives = sample_non_links(links, sum(counts), generator).split(counts, dim=1)
-
-        training = links.select(part == TRAIN)
-        known = [training, training, links.select(part != TEST)]
-        if self.by == "time" and links.weight is not None:
-            events = events_of(links, relation)
-            if (part > TRAIN).any():
-                known[TRAIN] = known[VAL] = without_later_repeats(training, events)
-            if (part == TEST).any():
-                known[TEST] = without_later_repeats(known[TEST], events)
-            # A part's links have the weights that the next part knows them by.
-            for own, past in ((TRAIN, known[VAL]), (VAL, known[TEST])):
-                labels[own] = past.select(labels[own].contains(past.index))
+        known = stood[TRAIN], stood[TRAIN], stood[VAL]
         return tuple(
             write_split(data, relation, HeldOut(known[i], labels[i], negatives[i]), role)
             for i, role in enumerate(("train", "val", "test"))
         )
 
+    def _until(self, events: Events, links: Links, part: Tensor, last: int) -> Links:
+        """The links of the parts up to `last`, without events from after the split's cut."""
+        later = part > last
+        if self.by in ("random", "source") or events.time is None or not later.any():
+            return links.select(~later)
+        assert links.time is not None
+        link = links.find(events.index)
+        if self.by == "time":
+            # With `keep_reciprocal`, a link is held out from the time of its pair's later half.
+            leader = partition.leaders(links)[later] if self.keep_reciprocal else later
+            early = events.time < links.time[leader].min()
+        else:
+            early = partition.before_own_cut(events, links, later)
+            early |= events.time == links.time[link]  # It may tie with a held-out link.
+        return Links.of(events.select(early & ~later[link]))
+
     def _assign(self, links: Links, generator: Generator) -> Tensor:
         if links.num_links == 0:
-            raise ValueError("The graph has no links to split.")
+            raise NoLinksError("The graph has no links to split.")
         if not (self.keep_reciprocal and links.kind == "directed"):
             return self._apply_rule(links, generator)
         leaders, group = partition.leaders(links).unique(return_inverse=True)

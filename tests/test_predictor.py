@@ -1,5 +1,7 @@
 import copy
+import inspect
 import pickle
+import pydoc
 
 import graphs
 import numpy as np
@@ -10,6 +12,7 @@ from torch_geometric.data import Data, HeteroData
 from torch_geometric.transforms import RandomLinkSplit
 
 from pyg_jp import LinkPredictor, Method, read_edges
+from pyg_jp.settings import MEANINGS
 from pyg_jp.transforms import LinkSplit
 
 RELATION, REVERSE = ("user", "to", "item"), ("item", "rev_to", "user")
@@ -92,7 +95,7 @@ def test_random_link_split_output(options):
     data = graphs.tastes()
     train, val, test = RandomLinkSplit(edge_types=RELATION, rev_edge_types=REVERSE, **options)(data)
     predictor = LinkPredictor().fit(train, val)
-    assert predictor.fitted.links.num_links == val[RELATION].num_edges
+    assert predictor.links.num_links == val[RELATION].num_edges
     assert predictor.evaluate(test)["recall@20"] > 0.85  # Label 0 as truth would halve it.
 
 
@@ -203,3 +206,21 @@ def test_copies_serve_alike(splits):
     predictor = LinkPredictor(steps=3).fit(splits[0])
     for twin in (copy.deepcopy(predictor), pickle.loads(pickle.dumps(predictor))):
         assert twin.recommend().equals(predictor.recommend())
+
+
+def test_help_and_completion_show_every_setting():
+    parameters, text = inspect.signature(LinkPredictor).parameters, pydoc.render_doc(LinkPredictor)
+    for name, meaning in MEANINGS.items():
+        assert name in parameters and f"{name}: {meaning[:20]}" in text
+
+
+def test_a_later_table_is_read_like_the_first(tmp_path):
+    table = graphs.plays().map(lambda name: int(name[1:]))
+    predictor = LinkPredictor(steps=5).fit(read_edges(table))
+    first, second = predictor.recommend(0, k=2).dst
+    (tmp_path / "later.csv").write_text(f"item,user\n{second},0\n{first},999\n")
+    later = predictor.read_edges(tmp_path / "later.csv")
+    with pytest.warns(UserWarning, match="1 of 2 links for unknown ids"):
+        assert predictor.evaluate(later)["mrr@20"] == 0.5
+    known = predictor.update(later).links.to_frame()
+    assert known[known.src == 999].dst.tolist() == [first]

@@ -5,11 +5,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from torch_geometric.data import Data, HeteroData
 from torch_geometric.transforms import ToUndirected
 
 from pyg_jp import read_edges
-from pyg_jp.data.splits import held_out, training_links
+from pyg_jp.data.labels import held_out, training_links
 from pyg_jp.transforms import LinkSplit
 
 TO, BACK = ("user", "to", "item"), ("item", "rev_to", "user")
@@ -202,19 +204,41 @@ PLAYS = pd.DataFrame(
 )
 def test_a_table_split_by_time_has_the_weights_of_its_past(reading, splitting):
     data = read_edges(PLAYS, weight="plays", time="day", **reading)
-    assert data.validate() and data.edge_stores[0].edge_weight[0] == -13
+    assert data.validate()
     parts = LinkSplit(1, 1, by="time", **splitting)(data.clone().to("cpu"))
     for part, expected in zip(parts, [3, 3, 7], strict=True):
         for store in part.edge_stores:
-            assert store.edge_weight[0] == expected and "table_rows" not in store
+            assert store.edge_weight[0] == expected
 
 
-def test_weights_edited_after_reading_are_split_as_they_stand():
+def test_weights_edited_after_reading_do_not_leak():
     data = read_edges(PLAYS, weight="plays", time="day", directed=True)
-    data.edge_weight = torch.full((4,), 5.0)
-    with pytest.warns(UserWarning, match="Split first"):
-        train, _, _ = LinkSplit(1, 1, by="time", directed=True)(data)
-    assert train.edge_weight.tolist() == [5, 5]
+    data.edge_weight = data.edge_weight.abs() * 10
+    train, _, _ = LinkSplit(1, 1, by="time", directed=True)(data)
+    assert train.edge_weight.tolist() == [30, 10]
+
+
+@pytest.mark.parametrize("by", ["time", "leave_one_out"])
+@pytest.mark.parametrize("reading", [{}, {"directed": True}])
+@given(weights=st.lists(st.integers(-3, 3), min_size=7, max_size=7))
+def test_training_is_blind_to_what_came_later(by, reading, weights):
+    table = pd.concat([PLAYS, PLAYS[:1].assign(item="e", day=5)]).assign(plays=[*weights, 1])
+    other = table.assign(plays=table.plays.where(table.day < 5, -table.plays[:2].sum()))
+    split = LinkSplit(0, 2, by=by, **reading)
+    first, second = (
+        split(read_edges(rows, weight="plays", time="day", **reading))[0].edge_stores[0]
+        for rows in (table, other)
+    )
+    own = first.edge_index[0] == 0  # The source whose links are held out by either rule.
+    assert first.edge_index.equal(second.edge_index)
+    assert first.edge_weight[own].tolist() == second.edge_weight[own].tolist()
+    assert first.edge_weight[0] == weights[0] + weights[1] + weights[4]
+
+
+def test_other_attributes_follow_the_earliest_event():
+    index, time = torch.tensor([[0, 0, 1], [1, 1, 2]]), torch.tensor([9, 1, 5])
+    data = Data(edge_index=index, time=time, edge_attr=time * 10, num_nodes=4)
+    assert LinkSplit(0, 1, by="time", directed=True)(data)[0].edge_attr.tolist() == [10]
 
 
 def test_later_repeats_stay_out_of_the_labels_too():
@@ -226,4 +250,4 @@ def test_later_repeats_stay_out_of_the_labels_too():
 
     cancelled = read_edges(PLAYS.assign(plays=[1, -1, 1, 1, 4, 1, 9]), weight=2, time=3)
     train, _, _ = LinkSplit(1, 1, by="time")(cancelled)
-    assert training_links(train).index.tolist() == [[1], [1]]
+    assert training_links(train).weight.tolist() == [0, 1]

@@ -54,8 +54,8 @@ def step_matrices(
             They propagate through -Ã, and the kernels' term of ``h`` changes its sign.
     """
     if isinstance(model, LinkPredictor):
-        edge_index = model.fitted.graph if edge_index is None else edge_index
-        model = model.fitted.model
+        edge_index = model.fitted.embedding.graph if edge_index is None else edge_index
+        model = model.fitted.embedding.model
     if edge_index is None:
         raise ValueError("a JustPropagate holds no graph; pass its edge_index too")
     if model.num_nodes > MAX_NODES:

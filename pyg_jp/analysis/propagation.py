@@ -12,11 +12,11 @@ from scipy.sparse.csgraph import shortest_path
 from torch import Tensor
 
 from pyg_jp.checks import check_count
-from pyg_jp.evaluation.metrics import likes
-from pyg_jp.evaluation.scorers import Factors
 from pyg_jp.nn.graph import Graph
 from pyg_jp.nn.kernel import Observer, Sign
 from pyg_jp.predictor import LinkPredictor
+from pyg_jp.scorers.embedding import model_of
+from pyg_jp.scorers.factors import Factors
 from pyg_jp.training.loop import Run
 from pyg_jp.training.sharding import Shards
 
@@ -33,11 +33,11 @@ def balance(predictor: LinkPredictor, samples: int = 200_000, seed: int = 0) -> 
     """
     check_count("samples", samples, least=1)
     fitted, rng = predictor.fitted, np.random.default_rng(seed)
-    start = Run(fitted.links, fitted.recipe, predictor.options.seed, Shards(), steps=0)
+    start = Run(fitted.links, fitted.settings, Shards())
     graph, enemies = start.graph, _Enemies()
     before = start.model.get_embedding(graph)
-    after = fitted.model.get_embedding(fitted.graph).cpu()
-    if fitted.recipe.negatives == "fixed":
+    after = fitted.embedding.model.get_embedding(fitted.embedding.graph).cpu()
+    if fitted.settings.negatives == "fixed":
         start.model.step(graph, observer=enemies)
     elif graph.dislikes is not None:
         enemies.entries("-", graph.dislikes.src, graph.dislikes.dst, graph.dislikes.weight)
@@ -78,11 +78,13 @@ def reach(
         of changed ``nodes``.
     """
     check_count("steps", steps, least=1)
-    links, recipe = predictor.fitted.links, predictor.fitted.recipe
+    links, settings = predictor.fitted.links, predictor.fitted.settings
     if not negatives:
-        links = likes(links)
-        recipe = replace(recipe, loss="logistic", negatives="uniform", neg_weight=0.0, missing=0.0)
-    origin = likes(links).index[0, :1] if src is None else links.src.rows(src)
+        links = links.likes()
+        settings = replace(
+            settings, loss="logistic", negatives="uniform", neg_weight=0.0, missing=0.0
+        )
+    origin = links.likes().index[0, :1] if src is None else links.src.rows(src)
     if len(origin) != 1:
         raise ValueError(f"reach follows a change to one node; give one src, not {len(origin)}")
     signs = None if links.weight is None else links.weight.sign()
@@ -90,8 +92,8 @@ def reach(
     graph = Graph.from_links(links.index, size, links.kind, signs, torch.float64)
     distance = shortest_path(_friends(graph), unweighted=True, indices=int(origin))
 
-    kept, changed = (recipe.model(graph, predictor.options.seed).double() for _ in range(2))
-    changed.embedding.weight[origin] += recipe.init_std
+    kept, changed = (model_of(settings, graph.num_nodes).double() for _ in range(2))
+    changed.embedding.weight[origin] += settings.init_std
     rows = []
     for step in range(1, steps + 1):
         kept.step(graph)
@@ -114,7 +116,7 @@ class _Enemies(Observer):
 
 
 def _friends(graph: Graph) -> csr_array:
-    return _symmetric(graph.links.src, graph.links.dst, graph.num_nodes)
+    return _symmetric(graph.pairs.src, graph.pairs.dst, graph.num_nodes)
 
 
 def _symmetric(src: Tensor, dst: Tensor, size: int) -> csr_array:

@@ -9,13 +9,13 @@ import pandas as pd
 from pyg_jp.checks import DivergenceError, check_count
 from pyg_jp.nn.method import Method, Norm
 from pyg_jp.predictor import AnyData, LinkPredictor
+from pyg_jp.settings import Settings
 from pyg_jp.training import paper
-from pyg_jp.training.recipe import Recipe
 
 #: Keywords of ``LinkPredictor``.
-Settings = dict[str, Any]
+Keywords = dict[str, Any]
 #: For each label, the candidates among which validation chooses.
-Variants = Mapping[str, Sequence[Settings]]
+Variants = Mapping[str, Sequence[Keywords]]
 
 #: Validation costs as much as several steps, and a study makes dozens of fits.
 _STOPPING = {"max_steps": paper.TRIAL_STEPS, "eval_every": 4, "patience": 8}
@@ -42,7 +42,7 @@ def compare(
     check_count("seeds", seeds, least=1)
     k = int(metric.partition("@")[2] or 20)
 
-    def fit(settings: Settings, seed: int) -> LinkPredictor:
+    def fit(settings: Keywords, seed: int) -> LinkPredictor:
         settings = settings | shared | {"seed": seed}
         return LinkPredictor(**settings).fit(train, val, metric=metric)
 
@@ -55,7 +55,7 @@ def compare(
             raise ValueError(f"test gives no {metric!r}; split with negatives, or rank by recall@K")
         return results[metric]
 
-    def trials(candidates: Sequence[Settings]) -> Iterator[LinkPredictor]:
+    def trials(candidates: Sequence[Keywords]) -> Iterator[LinkPredictor]:
         for settings in candidates:
             with suppress(DivergenceError):
                 yield fit(settings, 0)
@@ -64,7 +64,7 @@ def compare(
     for label, candidates in variants.items():
         for best in sorted(trials(candidates), key=validated, reverse=True):
             with suppress(DivergenceError):  # The best rate may be too high for another seed.
-                chosen = best.options.given  # Not `settings`: each seed finds its own best step.
+                chosen = best.given  # Not `settings`: each seed finds its own best step.
                 fits = [best, *(fit(chosen, seed) for seed in range(1, seeds))]
                 on_val, on_test = (pd.Series(map(read, fits)) for read in (validated, tested))
                 table.loc[label] = best.settings["lr"], on_val.mean(), on_test.mean(), on_test.std()
@@ -86,12 +86,12 @@ def normalizations(train: AnyData, num_layers: int = 3, **shared: Any) -> Varian
     and not sizes, ``none, rescaled`` shrinks the start until Z is as large as the symmetric one.
     """
 
-    def settings(norm: Norm) -> Settings:
+    def settings(norm: Norm) -> Keywords:
         return _paper(Method(b1=num_layers, norm=norm))
 
     def size_of_z(norm: Norm) -> float:
-        untrained: Settings = settings(norm) | shared | {"steps": 0}
-        probe = LinkPredictor(**untrained).fit(train).fitted
+        untrained: Keywords = settings(norm) | shared | {"steps": 0}
+        probe = LinkPredictor(**untrained).fit(train).fitted.embedding
         return float(probe.model.get_embedding(probe.graph).norm())
 
     gain = size_of_z("none") / size_of_z("symmetric")
@@ -102,13 +102,13 @@ def normalizations(train: AnyData, num_layers: int = 3, **shared: Any) -> Varian
         "symmetric": _rates(settings("symmetric")),
         "row": _rates(settings("row")),
         "none": _rates(none, wide),
-        "none, rescaled": _rates(none | {"init_std": Recipe.init_std / gain}, wide),
+        "none, rescaled": _rates(none | {"init_std": Settings.init_std / gain}, wide),
     }
 
 
 def ablation() -> Variants:
     """From the paper's LightGCN to the default for user-item graphs, one change at a time."""
-    default = Recipe()
+    default = Settings()
     original = _paper("lightgcn")
     fresh = original | {"negatives": default.negatives}
     # Without decay Adam peaks within a few steps, so every step is validated.
@@ -124,12 +124,12 @@ def ablation() -> Variants:
     }
 
 
-def _paper(method: str | Method) -> Settings:
+def _paper(method: str | Method) -> Keywords:
     return paper.protocol(method) | _STOPPING | {"method": method}
 
 
-def _rates(settings: Settings, factors: Sequence[float] = (1, 1 / 3, 3)) -> list[Settings]:
-    def at(factor: float) -> Settings:
+def _rates(settings: Keywords, factors: Sequence[float] = (1, 1 / 3, 3)) -> list[Keywords]:
+    def at(factor: float) -> Keywords:
         # A lower rate stays at chance for longer, and must not use up its patience there.
         every = settings["eval_every"] * (2 if factor < 1 else 1)
         return settings | {"lr": float(f"{settings['lr'] * factor:.1g}"), "eval_every": every}

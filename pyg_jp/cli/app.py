@@ -1,5 +1,6 @@
 """Gathers the commands, and ends each mistake with one line and an exit status."""
 
+import functools
 import sys
 import warnings
 from collections.abc import Sequence
@@ -49,7 +50,8 @@ def main(args: Sequence[str] | None = None) -> int:
     args = list(sys.argv[1:] if args is None else args) or ["--help"]
     command = typer.main.get_command(app)
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: messages.warn(str(message))
+        warn_once = functools.cache(messages.warn)
+        warnings.showwarning = lambda message, *_, **__: warn_once(str(message))
         try:
             return command.main(args, "pyg-jp", standalone_mode=False) or 0
         except typer.TyperException as error:

@@ -14,7 +14,8 @@ _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 # Quoted text is matched first, and left alone: it is the user's own, such as an id.
 _KEYWORD = re.compile(
     rf"(?<![\w/.-])(?:{_QUOTED}|(?P<name>{_OPTIONS})=(?P<value>{_QUOTED}|[\w.+-]*\w)"
-    r"|(?P<bare>embedding_dim|num_layers|weight_decay|lr)(?![\w/.=]))"
+    r"|(?P<bare>embedding_dim|num_layers|weight_decay|lr)(?![\w/.=])"
+    rf"|`(?P<marked>{_OPTIONS})`)"
 )
 
 
@@ -50,7 +51,8 @@ def respelled(text: str) -> str:
     """``header=False`` as ``--no-header``, ``skip=2`` as ``--skip 2``, and so on."""
 
     def option(match: re.Match[str]) -> str:
-        name, value = (match["name"] or match["bare"] or "").replace("_", "-"), match["value"]
+        name = (match["name"] or match["bare"] or match["marked"] or "").replace("_", "-")
+        value = match["value"]
         if not name:
             return match[0]
         if value in (None, "True"):
@@ -65,10 +67,6 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _say(text: str) -> None:

@@ -10,7 +10,19 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, BadParameter, Option
 
+from pyg_jp.checks import check_choice
+from pyg_jp.settings import MEANINGS
+
 Format = Literal["table", "csv", "jsonl", "parquet"]
+
+
+def _check_baselines(names: list[str] | None) -> list[str] | None:
+    for name in names or ():
+        from pyg_jp.evaluation.baselines import BASELINES
+
+        check_choice("--baseline", name, BASELINES)
+    return names
+
 
 Model = Annotated[Path, Argument(help="A model that `fit` saved.")]
 Table = Annotated[
@@ -18,7 +30,7 @@ Table = Annotated[
 ]
 Count = Annotated[int, Option("-k", "--k", min=1, help="The length of each list.")]
 Device = Annotated[str, Option(help="cpu, cuda or cuda:N.")]
-Steps = Annotated[int | None, Option(min=0, help="Run exactly this many steps.")]
+Steps = Annotated[int | None, Option(min=0, help=MEANINGS["steps"])]
 Formatted = Annotated[
     Format | None, Option("--format", help="By default a table, or what a file's suffix says.")
 ]
@@ -29,6 +41,7 @@ Output = Annotated[
 Baselines = Annotated[
     list[str] | None,
     Option(
+        callback=_check_baselines,
         metavar="NAME",
         help="Compare with popularity (the default for two kinds of node), adamic_adar (for "
         "one), common_neighbours or resource_allocation. May be repeated.",
@@ -41,7 +54,7 @@ def _column(text: str) -> Any:
 
 
 @dataclass(frozen=True)
-class Layout:
+class Reading:
     """How to read a table. The fields are keywords of ``read_edges``."""
 
     src: Annotated[
@@ -66,25 +79,23 @@ class Layout:
 
 
 @dataclass(frozen=True)
-class Settings:
+class Fitting:
     """How to fit. Settings that are left out are chosen for the graph."""
 
-    method: Annotated[
-        str, Option(help="auto, or a method of the paper, such as lightgcn or mf.")
-    ] = "auto"
+    method: Annotated[str, Option(help=MEANINGS["method"])] = "auto"
     embedding_dim: Annotated[
-        int, Option("--embedding-dim", "--dim", help="The width of the embeddings.")
+        int, Option("--embedding-dim", "--dim", help=MEANINGS["embedding_dim"])
     ] = 64
-    num_layers: Annotated[int | None, Option(help="How many hops an embedding draws on.")] = None
-    loss: Annotated[str | None, Option(help="softmax, logistic or bpr.")] = None
-    lr: Annotated[float | None, Option(help="The learning rate.")] = None
-    weight_decay: Annotated[float | None, Option(help="The strength of regularisation.")] = None
+    num_layers: Annotated[int | None, Option(help=MEANINGS["num_layers"])] = None
+    loss: Annotated[str | None, Option(help=MEANINGS["loss"])] = None
+    lr: Annotated[float | None, Option(help=MEANINGS["lr"])] = None
+    weight_decay: Annotated[float | None, Option(help=MEANINGS["weight_decay"])] = None
     steps: Steps = None
     others: Annotated[
         list[str] | None,
         Option("--set", metavar="NAME=VALUE", help="Any other setting, such as bias=true."),
     ] = None
-    seed: Annotated[int, Option(min=0, max=2**63 - 1, help="Fixes every random choice.")] = 0
+    seed: Annotated[int, Option(min=0, max=2**63 - 1, help=MEANINGS["seed"])] = 0
     device: Device = "cpu"
 
     def keywords(self) -> dict[str, Any]:

@@ -13,7 +13,8 @@ from typing import TextIO
 import pandas as pd
 from pandas.api.types import infer_dtype, is_numeric_dtype
 
-from pyg_jp.cli.messages import counted, note, printable, rank
+from pyg_jp.checks import counted
+from pyg_jp.cli.messages import note, printable, rank
 from pyg_jp.cli.options import Format
 from pyg_jp.files import replacing
 

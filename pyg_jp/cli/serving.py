@@ -42,12 +42,12 @@ def recommend(
     """
     if (ids or ids_file) and (history or history_file):
         raise BadParameter("give sources or a history, not both; write a history as a121,a445")
-    from pyg_jp.cli.ids import gathered
     from pyg_jp.cli.output import Sink
+    from pyg_jp.cli.reading import gathered
 
     sink = Sink(output, format, model, ids_file, history_file, candidates_file, exclude_file)
     predictor = pyg_jp.LinkPredictor.load(model, device)
-    links = predictor.fitted.links
+    links = predictor.links
     result = predictor.recommend(
         gathered(links.src, ids, ids_file),
         k,
@@ -69,12 +69,11 @@ def explain(
     device: Device = "cpu",
 ) -> None:
     """Split a pair's score over the source's known links."""
-    from pyg_jp.cli.ids import typed
     from pyg_jp.cli.output import Sink
 
     sink, predictor = Sink(output, format, model), pyg_jp.LinkPredictor.load(model, device)
-    links = predictor.fitted.links
-    pair = typed([src], links.src), typed([dst], links.dst)
+    links = predictor.links
+    pair = links.src.parse(src), links.dst.parse(dst)
     result = predictor.explain(*pair)
     note(f"The contributions add up to the score, {float(predictor.score(*pair)):.4f}.")
     sink.write(result)
@@ -95,12 +94,12 @@ def similar(
     """List the nodes most like the given ones, by cosine."""
     if not (ids or ids_file):
         raise BadParameter("give at least one id, or --ids-file")
-    from pyg_jp.cli.ids import gathered
     from pyg_jp.cli.output import Sink
+    from pyg_jp.cli.reading import gathered
 
     sink = Sink(output, format, model, ids_file)
     predictor = pyg_jp.LinkPredictor.load(model, device)
-    links = predictor.fitted.links
+    links = predictor.links
     if node_type and node_type not in (links.src.name, links.dst.name):
         node_type = node_type.lower()  # As a column's name was, when it became a node type.
     nodes = links.src if node_type == links.src.name else links.dst

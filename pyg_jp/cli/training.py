@@ -6,24 +6,33 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import BadParameter, Option
 
 import pyg_jp
-from pyg_jp.cli.messages import counted, note, rank
+from pyg_jp.checks import NoLinksError, counted
+from pyg_jp.cli.messages import note, rank
 from pyg_jp.cli.options import (
     Baselines,
     Count,
     Device,
+    Fitting,
     Formatted,
-    Layout,
     Model,
     Output,
-    Settings,
+    Reading,
     Steps,
     Table,
     grouped,
 )
 
 if TYPE_CHECKING:
-    from pyg_jp.data.links import Links
+    import pandas as pd
+
     from pyg_jp.predictor import LinkPredictor
+
+#: Ranking costs a row of scores for each source, so `fit` measures on a sample of them.
+SOURCES = 4096
+#: Enough for an AUC to about 0.005.
+NON_LINKS = 10_000
+#: With fewer held-out links, a single one moves a metric by more than a point.
+FEW = 100
 
 Unweighted = Annotated[
     bool, Option("--unweighted", help="Give each link the median weight, in a model with weights.")
@@ -35,14 +44,14 @@ def fit(
     table: Table,
     output: Annotated[Path, Option("-o", "--output", help="The file to save the model in.")],
     *,
-    layout: Layout,
+    reading: Reading,
     bipartite: Annotated[
         bool, Option(help="Whether the columns hold two kinds of node, as users and items are.")
     ] = True,
     directed: Annotated[
         bool, Option("--directed", help="Links run one way, within one kind of node.")
     ] = False,
-    settings: Settings,
+    settings: Fitting,
     tune: Annotated[
         bool, Option("--tune", help="Search the settings not given, in up to 15 more fits.")
     ] = False,
@@ -67,44 +76,40 @@ def fit(
 
     The links are in the first two columns, unless --src and --dst say otherwise.
     """
-    if split == "time" and not layout.time:
+    if split == "time" and not reading.time:
         raise BadParameter("--split time needs --time COLUMN")
     keywords = settings.keywords() | {"directed": directed}
-    from pyg_jp.cli import quality, reading
     from pyg_jp.cli.output import Sink
-    from pyg_jp.data.splits import training_links
-    from pyg_jp.training import decay
+    from pyg_jp.cli.reading import read
+    from pyg_jp.data.links import links_of
+    from pyg_jp.transforms import LinkSplit
 
-    output, predictor = _writable(output), _predictor(keywords)
-    quality.check_baselines(baseline)
-    data = reading.read(table, layout, bipartite=bipartite, directed=directed)
-    links = training_links(data, directed=directed)
-    note(f"Read {_size(links)}.")
+    output, predictor, measured = _writable(output), _predictor(keywords), None
+    data = read(pyg_jp.read_edges, table, reading, bipartite=bipartite, directed=directed)
+    links = links_of(data, directed=directed)
+    note(f"Read {links}.")
 
     # A resumed fit has reported already. A tuned one must find its settings again.
     if resume and output.exists() and not tune:
         note(f"Resuming {output}, without measuring again.")
-    elif held := quality.split(data, links, holdout, split, settings.seed):
-        note(f"Measuring quality, with {counted(held.links.num_links, 'link')} held out.")
-        # Tuning takes its own links out of those kept, so it never sees the ones measured on.
-        predictor.fit(held.known.to_data(), tune=tune)
-        if rank() == 0:
-            sample = quality.sampled(held.links, settings.seed)
-            result = quality.compare(predictor.fitted, sample, links, baseline, k, settings.seed)
-            Sink(None, format).write(result.filter(regex="^(scorer|recall|ndcg|ap$)|auc$"))
-        _note_tuning(predictor)
-        if tune:
-            fitted, given = predictor.fitted, predictor.options.given
-            keywords |= decay.carried(fitted.recipe, given, fitted.links, links).settings
-        predictor, tune = _predictor(keywords), False
     elif holdout:
-        note(f"Too few links to hold any out, so quality is not measured{' or tuned' * tune}.")
-        tune = False
+        try:
+            parts = LinkSplit(0, holdout, by=split, seed=settings.seed, directed=directed)(data)
+            note(f"Measuring quality, with {holdout:.0%} of the links held out.")
+            # Tuning takes its own links out of those kept, so it never sees the ones measured on.
+            measured = _predictor(keywords).fit(parts[0], tune=tune)
+            if rank() == 0:
+                result = _quality(measured, parts[2], baseline, k, SOURCES)
+                Sink(None, format).write(result.filter(regex="^(scorer|recall|ndcg|ap$)|auc$"))
+            _note_tuning(measured)
+        except NoLinksError:
+            note(f"Too few links to hold any out, so quality is not measured{' or tuned' * tune}.")
+        measured, tune = measured if tune else None, False
 
     saving: dict[str, Any] = {}
     if resume or checkpoint_every:
         saving = {"checkpoint": output, "checkpoint_every": checkpoint_every or 10}
-    predictor.fit(links.to_data(), tune=tune, resume=resume, **saving)
+    predictor.fit(data, tune=tune, like=measured, resume=resume, **saving)
     _note_tuning(predictor)
     _save(predictor, output)
 
@@ -116,7 +121,7 @@ def evaluate(
     *,
     k: Count = 20,
     baseline: Baselines = None,
-    layout: Layout,
+    reading: Reading,
     unweighted: Unweighted = False,
     output: Output = None,
     format: Formatted = None,
@@ -126,17 +131,12 @@ def evaluate(
 
     The columns are found by the names that they had in training, or else are the first two.
     """
-    from pyg_jp.cli import quality, reading
     from pyg_jp.cli.output import Sink
+    from pyg_jp.cli.reading import read
 
-    quality.check_baselines(baseline)
     sink, predictor = Sink(output, format, model, table), pyg_jp.LinkPredictor.load(model, device)
-    known = predictor.fitted.links
-    _check_weights(known.signed, layout, unweighted)  # Metrics read only a weight's sign.
-    held, unknown = quality.measurable(known, reading.read_like(known, table, layout))
-    every, seed = known.union(held), predictor.options.seed
-    result = quality.compare(predictor.fitted, held, every, baseline, k, seed)
-    sink.write(result.assign(links=held.num_links, unknown_links=unknown))
+    _check_weights(predictor.links.signed, reading, unweighted)  # Metrics read only the sign.
+    sink.write(_quality(predictor, read(predictor.read_edges, table, reading), baseline, k))
 
 
 @grouped
@@ -147,7 +147,7 @@ def update(
     output: Annotated[
         Path | None, Option("-o", "--output", help="Save here, and leave the model as it is.")
     ] = None,
-    layout: Layout,
+    reading: Reading,
     unweighted: Unweighted = False,
     steps: Steps = None,
     device: Device = "cpu",
@@ -156,19 +156,29 @@ def update(
 
     The columns are found by the names that they had in training, or else are the first two.
     """
-    from pyg_jp.cli import reading
+    from pyg_jp.cli.reading import read
 
     predictor = pyg_jp.LinkPredictor.load(model, device)
-    output, old = _writable(output or model), predictor.fitted.links
-    _check_weights(old.weight is not None, layout, unweighted)
-    if layout.weight and old.weight is None:
+    output, weighted = _writable(output or model), predictor.links.weight is not None
+    _check_weights(weighted, reading, unweighted)
+    if reading.weight and not weighted:
         raise ValueError("the model has no weights; leave --weight out, or fit again with it")
-    new = reading.read_like(old, table, layout)
-    reading.check_new_ids(old, new)
-    repeats = int((old.contains(new.index) & (new.index[0] < old.src.size)).sum())
-    adding = ", and their weights add up" if repeats and old.weight is not None else ""
-    note(f"Read {counted(new.num_links, 'link')}; the model had {repeats:,} of them{adding}.")
-    _save(predictor.update(reading.as_data(new, predictor.options.edge_type), steps), output)
+    _save(predictor.update(read(predictor.read_edges, table, reading), steps), output)
+
+
+def _quality(
+    predictor: "LinkPredictor", data: Any, names: list[str] | None, k: int, most: int | None = None
+) -> "pd.DataFrame":
+    """A row of metrics for the model, and one for each baseline."""
+    plain = predictor.links.kind != "bipartite"
+    names = names or ["adamic_adar" if plain else "popularity"]
+    result = predictor.evaluate(
+        data, k, baselines=names, non_links=NON_LINKS * plain, max_sources=most
+    )
+    links, sources = result.links.iloc[0], result.sources.iloc[0]
+    rough = ", so these figures are rough" if links < FEW else ""
+    note(f"Measured on {counted(sources, 'source')} and {counted(links, 'link')}{rough}.")
+    return result.reset_index(names="scorer")
 
 
 def _predictor(keywords: dict[str, Any]) -> "LinkPredictor":
@@ -178,10 +188,10 @@ def _predictor(keywords: dict[str, Any]) -> "LinkPredictor":
         raise ValueError(error) from None
 
 
-def _check_weights(needed: bool, layout: Layout, unweighted: bool) -> None:
-    if layout.weight and unweighted:
+def _check_weights(needed: bool, reading: Reading, unweighted: bool) -> None:
+    if reading.weight and unweighted:
         raise BadParameter("give --weight or --unweighted, not both")
-    if needed and not (layout.weight or unweighted):
+    if needed and not (reading.weight or unweighted):
         raise ValueError(
             "the model was fitted with weights; name their column with --weight, or pass "
             "--unweighted to give each link the median weight"
@@ -189,8 +199,8 @@ def _check_weights(needed: bool, layout: Layout, unweighted: bool) -> None:
 
 
 def _writable(path: Path) -> Path:
+    from pyg_jp.checkpoints.file import check_writable
     from pyg_jp.cli.output import check_destination
-    from pyg_jp.serving.checkpoint import check_writable
 
     path = path.expanduser()
     if rank() == 0:
@@ -208,11 +218,4 @@ def _note_tuning(predictor: "LinkPredictor") -> None:
 def _save(predictor: "LinkPredictor", path: Path) -> None:
     if rank() == 0:
         predictor.save(path)
-        note(f"Saved {path}, trained on {_size(predictor.fitted.links)}.")
-
-
-def _size(links: "Links") -> str:
-    if links.kind != "bipartite":
-        return f"{counted(links.num_links, links.kind + ' link')} among {links.src.size:,} nodes"
-    src, dst = (f"{nodes.size:,} {nodes.name!r}" for nodes in (links.src, links.dst))
-    return f"{counted(links.num_links, 'link')} between {src} and {dst} ids"
+        note(f"Saved {path}, trained on {predictor.links}.")

@@ -3,36 +3,30 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal
 
 import torch
 from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 from torch_geometric.typing import EdgeType
 
+from pyg_jp.checks import counted
+from pyg_jp.data.events import Events, Kind
+from pyg_jp.data.keys import decode, encode, locate, merge, ordered
 from pyg_jp.data.nodes import Nodes
-from pyg_jp.data.pairs import decode, encode, locate, merge, ordered, take
-from pyg_jp.data.stores import Relation, relation_of
-
-Kind = Literal["bipartite", "undirected", "directed"]
+from pyg_jp.data.relation import Relation, relation_of
 
 
 @dataclass(frozen=True, eq=False)
-class Links:
-    """Distinct links, sorted by (src, dst). An undirected link appears once, with src <= dst.
+class Links(Events):
+    """Events without repeats, sorted by (src, dst). An undirected link has src <= dst.
 
-    `index` is [2, E] and counts rows within each node type. `src` and `dst` are the same
-    object unless the graph is bipartite. A negative `weight` is a dislike.
+    A link of weight 0 is known, but is neither a like nor a dislike.
     """
 
-    kind: Kind
-    src: Nodes
-    dst: Nodes
-    index: Tensor
-    weight: Tensor | None = None
-    time: Tensor | None = None
-    #: The columns that a directed graph was read from. Nothing else tells its two ends apart.
-    ends: tuple[str, ...] = ()
+    @classmethod
+    def of(cls, events: Events) -> Links:
+        columns = events.index, events.weight, events.time
+        return replace(cls.merged(events.kind, events.src, events.dst, *columns), ends=events.ends)
 
     @classmethod
     def merged(
@@ -63,12 +57,11 @@ class Links:
         src, dst = self.index
         return src.bincount(minlength=self.src.size), dst.bincount(minlength=self.dst.size)
 
-    def select(self, mask_or_index: Tensor) -> Links:
-        """The chosen links, still sorted and distinct, over the same nodes."""
-        mask = torch.zeros(self.num_links, dtype=torch.bool)
-        mask[mask_or_index] = True
-        weight, time = take(self.weight, mask), take(self.time, mask)
-        return replace(self, index=self.index[:, mask], weight=weight, time=time)
+    def likes(self) -> Links:
+        return self if self.weight is None else self.select(self.weight > 0)
+
+    def dislikes(self) -> Links:
+        return self.select(torch.arange(0) if self.weight is None else self.weight < 0)
 
     def find(self, pairs: Tensor) -> Tensor:
         """The position of each column of `pairs` among the links, or -1."""
@@ -89,12 +82,9 @@ class Links:
 
         Where only one side has weights, the other's links weigh 1. Times need both sides.
         """
-        self.check_alike(other)
-        src, src_rows = self.src.union(other.src)
-        dst, dst_rows = self.dst.union(other.dst) if self.kind == "bipartite" else (src, src_rows)
+        other = self.aligned(other)
         if other.num_links == 0:
-            return replace(self, src=src, dst=dst)
-        added = torch.stack([src_rows[other.index[0]], dst_rows[other.index[1]]])
+            return replace(self, src=other.src, dst=other.dst)
         weight = time = None
         if self.weight is not None or other.weight is not None:
             weight = torch.cat(
@@ -102,10 +92,18 @@ class Links:
             ).float()
         if self.time is not None and other.time is not None:
             time = torch.cat([self.time, other.time])
-        index = torch.cat([self.index, added], 1)
-        return replace(Links.merged(self.kind, src, dst, index, weight, time), ends=self.ends)
+        index = torch.cat([self.index, other.index], 1)
+        return Links.of(replace(other, index=index, weight=weight, time=time))
 
-    def check_alike(self, other: Links) -> None:
+    def aligned(self, other: Events) -> Links:
+        """The other links over these nodes, which any new nodes follow."""
+        self.check_alike(other)
+        src, src_rows = self.src.union(other.src)
+        dst, dst_rows = self.dst.union(other.dst) if self.kind == "bipartite" else (src, src_rows)
+        index = torch.stack([src_rows[other.index[0]], dst_rows[other.index[1]]])
+        return Links.of(replace(other, src=src, dst=dst, index=index, ends=self.ends))
+
+    def check_alike(self, other: Events) -> None:
         """Refuse links of another kind, or between other node types."""
         ours, theirs = (
             f"{s.src.name!r} to {s.dst.name!r}" if s.kind == "bipartite" else s.kind
@@ -122,61 +120,36 @@ class Links:
                 "Swap `src` and `dst`."
             )
 
-    def edge_attrs(self) -> dict[str, Tensor]:
-        """The attributes of a PyG edge store, with both directions when undirected."""
-        index, columns = self.index, {"edge_weight": self.weight, "time": self.time}
-        attrs = {key: values for key, values in columns.items() if values is not None}
-        if self.kind == "undirected":
-            back = index[0] != index[1]
-            index = torch.cat([index, index[:, back].flip(0)], dim=1)
-            attrs = {key: torch.cat([values, values[back]]) for key, values in attrs.items()}
-        return {"edge_index": index, **attrs}
-
-    def to_data(self) -> Data | HeteroData:
-        """A HeteroData with relations `to` and `rev_to` if bipartite, or else a Data."""
-        attrs = {key: values.clone() for key, values in self.edge_attrs().items()}
+    def __str__(self) -> str:
         if self.kind != "bipartite":
-            ends = {"ends": "\n".join(self.ends)} if self.ends else {}
-            return Data(**attrs, **_node_attrs(self.src), **ends)
-        data = HeteroData()
-        for nodes in (self.src, self.dst):
-            data[nodes.name].update(_node_attrs(nodes))
-        data[self.src.name, "to", self.dst.name].update(attrs)
-        data[self.dst.name, "rev_to", self.src.name].update(
-            attrs | {"edge_index": self.index.flip(0)}
-        )
-        return data
+            return f"{counted(self.num_links, self.kind + ' link')} among {self.src.size:,} nodes"
+        src, dst = (f"{nodes.size:,} {nodes.name!r}" for nodes in (self.src, self.dst))
+        return f"{counted(self.num_links, 'link')} between {src} and {dst} ids"
 
 
 def links_of(
     data: Data | HeteroData, *, directed: bool = False, edge_type: EdgeType | None = None
 ) -> Links:
     """The links in `edge_index`, with `edge_weight` and `time` (or `edge_time`) if present."""
-    return links_in(relation_of(data, edge_type), directed)
+    return Links.of(events_in(relation_of(data, edge_type), directed))
 
 
-def links_in(relation: Relation, directed: bool) -> Links:
-    """`links_of`, for a relation that has been found already."""
-    src, dst = relation.src, relation.dst
-    index, weight, time = relation.edges()
-    if src is not dst or directed:
-        kind: Kind = "directed" if src is dst else "bipartite"
-        # One string, because PyG takes a list as long as the edges for an attribute of theirs.
-        ends = relation.store.get("ends")
-        ends = tuple(ends.split("\n")) if isinstance(ends, str) else ()
-        return replace(Links.merged(kind, src, dst, index, weight, time), ends=ends)
-
-    def half(rows: Tensor, cols: Tensor) -> Links:
-        which = (rows <= cols).nonzero().squeeze(1)
-        keys = torch.add(cols, rows, alpha=src.size)[which]
-        keys, weights, times = merge(keys, take(weight, which), take(time, which))
-        return Links("undirected", src, dst, decode(keys, src.size), weights, times)
-
-    up, down = half(index[0], index[1]), half(index[1], index[0])
-    _check_symmetric(up, down, relation.labelled)
-    if up.time is not None and down.time is not None:
-        return replace(up, time=torch.minimum(up.time, down.time))
-    return up
+def events_in(relation: Relation, directed: bool) -> Events:
+    """The relation's edges as they are stored. An undirected graph must be symmetric."""
+    src, dst, ends = relation.src, relation.dst, relation.store.get("ends")
+    kind: Kind = "bipartite" if src is not dst else "directed" if directed else "undirected"
+    ends = tuple(ends.split("\n")) if kind == "directed" and isinstance(ends, str) else ()
+    events = Events(kind, src, dst, *relation.edges(), ends)
+    if kind != "undirected":
+        return events
+    first, second = events.index
+    up, down = events.select(first <= second), events.select(first >= second)
+    _check_symmetric(Links.of(up), Links.of(down), relation.labelled)
+    if events.time is None:
+        return up
+    # The two directions may have different times, so both stay, each with half the weight.
+    weight = None if events.weight is None else events.weight * torch.where(events.loops, 1, 0.5)
+    return replace(events, weight=weight)
 
 
 def _check_symmetric(up: Links, down: Links, is_split: bool) -> None:
@@ -205,8 +178,3 @@ def _check_symmetric(up: Links, down: Links, is_split: bool) -> None:
                 f"The two directions of the link {pair} have different weights. Combine them "
                 "with `to_undirected`, or pass `directed=True`."
             )
-
-
-def _node_attrs(nodes: Nodes) -> dict[str, Any]:
-    ids = {} if nodes.ids is None else {"ids": nodes.ids.tolist()}
-    return {"num_nodes": nodes.size, **ids}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Set
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +15,7 @@ from torch import Tensor
 
 # Up to this many ids, single look-ups beat the fixed cost of `Index.get_indexer`.
 _FEW = 32
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,99}")
 
 
 class UnknownIdError(KeyError, ValueError):
@@ -51,21 +53,37 @@ class Nodes:
     def rows(self, ids: Any) -> Tensor:
         """The rows of one id or of a collection of ids, as a 1-D long tensor."""
         wanted = as_index(ids)
+        rows = self.find(wanted)
+        if (rows < 0).any():
+            raise UnknownIdError(self._describe(wanted[rows.numpy() < 0]))
+        return rows
+
+    def find(self, ids: Any) -> Tensor:
+        """``rows``, with -1 for an unknown id."""
+        wanted = as_index(ids)
         if len(wanted) <= _FEW or infer_dtype(wanted) not in ("integer", "string"):
-            rows = np.array([self._row(one) for one in wanted.tolist()], dtype=np.int64)
-        else:
-            rows = self._vocabulary.get_indexer(wanted)
-        unknown = rows < 0
-        if unknown.any():
-            raise UnknownIdError(self._describe(wanted[unknown]))
-        return torch.tensor(rows, dtype=torch.long)
+            return torch.tensor([self._row(one) for one in wanted.tolist()], dtype=torch.long)
+        return torch.tensor(self.vocabulary.get_indexer(wanted), dtype=torch.long)
+
+    def parse(self, ids: Any) -> pd.Index:
+        """The ids in the type that these nodes have. 7 and "7" are one id, and "007" another."""
+        given = as_index(ids)
+        ours, theirs = infer_dtype(self.vocabulary), infer_dtype(given)
+        if ours == theirs or self.size == 0:
+            return given
+        if ours == "string":
+            return as_index([str(one) for one in given.tolist()])
+        if ours == "integer":
+            return as_index([int(x) if _INTEGER.fullmatch(str(x)) else x for x in given.tolist()])
+        known = {str(one): one for one in self.vocabulary.tolist()}
+        return as_index([x if self._row(x) >= 0 else known.get(str(x), x) for x in given.tolist()])
 
     def labels(self, rows: Tensor) -> np.ndarray:
         """The ids of `rows`, in the same shape."""
         positions = rows.cpu().numpy()
         if positions.size and not 0 <= positions.min() <= positions.max() < self.size:
             raise IndexError(f"Rows of node type {self.name!r} must lie in [0, {self.size}).")
-        return self._vocabulary.take(positions.ravel()).to_numpy().reshape(positions.shape)
+        return self.vocabulary.take(positions.ravel()).to_numpy().reshape(positions.shape)
 
     def union(self, other: Nodes) -> tuple[Nodes, Tensor]:
         """These nodes followed by the new ones of `other`, and the new rows of all of `other`."""
@@ -73,28 +91,36 @@ class Nodes:
             return self, torch.arange(0)
         if self.ids is None and other.ids is None:
             return Nodes(self.name, max(self.size, other.size)), torch.arange(other.size)
-        if self.ids is None or other.ids is None:
+        if other.ids is None:
             raise ValueError(
                 f"Node type {self.name!r} has `ids` in only one of the two graphs, so its nodes "
                 "cannot be matched. Set `ids` on both, or on neither."
             )
-        ours, theirs = infer_dtype(self.ids), infer_dtype(other.ids)
-        if self.size and ours != theirs and "mixed-integer" not in (ours, theirs):
-            raise ValueError(
-                f"Node type {self.name!r} has {ours} ids, but the new ones are {theirs} ids, so "
-                "none would match. Convert the new ids to the same type."
-            )
-        rows = torch.tensor(self.ids.get_indexer(other.ids), dtype=torch.long)
-        new = rows < 0
-        if not new.any():
-            return self, rows
-        ids = self.ids.append(other.ids[new.numpy()])
-        rows[new] = torch.arange(self.size, len(ids))
-        return Nodes(self.name, len(ids), ids), rows
+        if other.ids is self.ids:
+            return self, torch.arange(self.size)
+        ids = self.parse(other.ids)
+        new = ids[self.find(ids).numpy() < 0].unique().tolist()
+        joined = self._extended(new) if new else self
+        return joined, joined.find(ids)
 
     @property
-    def _vocabulary(self) -> pd.Index:
+    def vocabulary(self) -> pd.Index:
+        """The id of each row."""
         return pd.RangeIndex(self.size) if self.ids is None else self.ids
+
+    def _extended(self, new: list[Any]) -> Nodes:
+        # Among integers, a stray header or "007" would become a node.
+        for one in new if infer_dtype(self.vocabulary) == "integer" else ():
+            if not isinstance(one, int) or (self.ids is None and not 0 <= one < 2**62):
+                ids = "numbered from 0" if self.ids is None else "integers"
+                raise ValueError(
+                    f"The {self.name!r} ids are {ids}, and {one!r} is not. Correct it, or delete "
+                    "the row."
+                )
+        if self.ids is None:
+            return Nodes(self.name, max(new) + 1)
+        # Through a list, since pandas joins signed and unsigned integers as floats.
+        return Nodes(self.name, self.size + len(new), as_index(self.ids.tolist() + new))
 
     def _row(self, one: Any) -> int:
         """The row of one id, or -1."""
@@ -105,7 +131,7 @@ class Nodes:
         if isinstance(one, float) and one.is_integer():
             one = int(one)
         try:
-            return int(self._vocabulary.get_loc(one))
+            return int(self.vocabulary.get_loc(one))
         except (KeyError, TypeError, OverflowError, pd.errors.InvalidIndexError):
             return -1
 

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Generator, Tensor
 
+from pyg_jp.data.events import Events
 from pyg_jp.data.links import Links
 
 TRAIN, VAL, TEST = range(3)
@@ -65,6 +66,17 @@ def by_time(links: Links, num_val: float, num_test: float) -> Tensor:
     first_test = cut(test, needed - 1, len(sizes)) if test else len(sizes)
     first_val = cut(val + test, 1, first_test) if val else first_test
     return torch.from_numpy(np.digitize(moment, [first_val, first_test]))
+
+
+def before_own_cut(events: Events, links: Links, held: Tensor) -> Tensor:
+    """A mask of the events that came before every `held` link of their source."""
+    assert events.time is not None
+    edges = links.select(held).edge_attrs()
+    source, time = edges["edge_index"][0], edges["time"]
+    cut = time.new_zeros(links.src.size).scatter_reduce(0, source, time, "amin", include_self=False)
+    uncut = source.bincount(minlength=links.src.size) == 0
+    ends = events.index[: 2 if links.kind == "undirected" else 1]
+    return (uncut[ends] | (events.time < cut[ends])).all(0)
 
 
 def leaders(links: Links) -> Tensor:

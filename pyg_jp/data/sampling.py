@@ -1,23 +1,20 @@
 """Seeded draws from a list of links: non-links, and links to hold out."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor
 
+from pyg_jp.checks import NoLinksError
+from pyg_jp.data.labels import HeldOut
 from pyg_jp.data.links import Links
-from pyg_jp.data.splits import HeldOut
-
-
-def predictable(links: Links) -> Tensor:
-    """A mask of the links that can be held out: all but self-loops."""
-    if links.kind == "bipartite":
-        return torch.ones(links.num_links, dtype=torch.bool)
-    return links.index[0] != links.index[1]
+from pyg_jp.data.partition import VAL, at_random
 
 
 def count_non_links(links: Links) -> int:
     """How many pairs of different nodes are not linked. A dislike is a link."""
-    return int(_row_lengths(links).sum() - predictable(links).sum())
+    return int(_row_lengths(links).sum() - (~links.loops).sum())
 
 
 def sample_non_links(links: Links, count: int, generator: torch.Generator) -> Tensor:
@@ -36,7 +33,7 @@ def sample_non_links(links: Links, count: int, generator: torch.Generator) -> Te
         return torch.empty(2, 0, dtype=torch.long)
     lengths = _row_lengths(links)
     starts = lengths.cumsum(0) - lengths
-    src, dst = links.index[:, predictable(links)]
+    src, dst = links.index[:, ~links.loops]
     free_before = starts[src] + dst - _skipped(links, src, dst) - torch.arange(len(src))
 
     # Unlike `torch.randperm`, NumPy draws without replacement and without listing every pair.
@@ -48,24 +45,21 @@ def sample_non_links(links: Links, count: int, generator: torch.Generator) -> Te
     return torch.stack([src, place + _skipped(links, src, place)])
 
 
-def hold_out(links: Links, fraction: float, *, seed: int, negatives: bool) -> tuple[Links, HeldOut]:
-    """The links to train on, and a random `fraction` of them (at least one) to validate on.
+def with_non_links(held: HeldOut, count: int, generator: torch.Generator) -> HeldOut:
+    """`held`, with up to `count` drawn non-links if it has none."""
+    if held.negatives is not None or count == 0:
+        return held
+    every = replace(held.known, weight=None).union(replace(held.links, weight=None))
+    count = min(count, count_non_links(every))
+    return replace(held, negatives=sample_non_links(every, count, generator) if count else None)
 
-    With `negatives`, each held-out link gets one non-link, as far as they exist.
-    """
-    if not 0 < fraction < 1:
-        raise ValueError(f"The fraction to hold out must lie between 0 and 1, got {fraction}.")
-    candidates = predictable(links).nonzero().squeeze(1)
-    if len(candidates) < 2:
-        raise ValueError(f"Holding links out needs at least 2 of them, got {len(candidates)}.")
-    generator = torch.Generator().manual_seed(seed)
-    count = max(1, int(fraction * len(candidates)))
-    held = torch.zeros(links.num_links, dtype=torch.bool)
-    held[candidates[torch.randperm(len(candidates), generator=generator)[:count]]] = True
-    wanted = min(count, count_non_links(links)) if negatives else 0
-    non_links = sample_non_links(links, wanted, generator) if wanted else None
-    kept = links.select(~held)
-    return kept, HeldOut(kept, links.select(held), non_links)
+
+def hold_out(links: Links, fraction: float, generator: torch.Generator) -> HeldOut:
+    """A random `fraction` of the links, and at least one. The others are the `known` ones."""
+    if links.num_links < 2:
+        raise NoLinksError(f"Holding links out needs at least 2 of them, got {links.num_links}.")
+    held = at_random(links, max(1, int(fraction * links.num_links)), 0, generator) == VAL
+    return HeldOut(links.select(~held), links.select(held))
 
 
 def _row_lengths(links: Links) -> Tensor:

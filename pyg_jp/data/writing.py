@@ -8,13 +8,13 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 
+from pyg_jp.data.keys import encode, locate
+from pyg_jp.data.labels import HeldOut
 from pyg_jp.data.links import Links
-from pyg_jp.data.pairs import encode, locate
-from pyg_jp.data.splits import HeldOut
-from pyg_jp.data.stores import ROLE, TABLE_ROWS, Relation, reverses_of
+from pyg_jp.data.relation import ROLE, Relation, reverses_of
 
 # Other views of the whole graph, which would still hold the held-out links.
-_STALE = ("adj", "adj_t", "num_edges", TABLE_ROWS)
+_STALE = ("adj", "adj_t", "num_edges")
 
 
 def write_split(
@@ -42,23 +42,24 @@ def write_split(
 
 
 def _replace_edges(store: Any, old: Relation, edges: dict[str, Tensor]) -> None:
-    """Put `edges` in `store`. Its other edge attributes follow, from each pair's first row."""
+    """Put `edges` in `store`. Its other edge attributes follow, from each pair's first event."""
     if "time" in edges and "edge_time" in store:
         edges = {"edge_time" if key == "time" else key: value for key, value in edges.items()}
     for key in list(store.keys()):
         if "edge_label" in key or key in _STALE:
             del store[key]
-    index = old.index("edge_index")
+    index, _, time = old.edges()
     others = [key for key in _edge_keys(store, old, index.size(1)) if key not in edges]
     if others:
-        keys, first = np.unique(encode(index, old.dst.size).numpy(), return_index=True)
+        order = torch.arange(index.size(1)) if time is None else time.argsort(stable=True)
+        keys, first = np.unique(encode(index, old.dst.size)[order].numpy(), return_index=True)
         position = locate(torch.from_numpy(keys), encode(edges["edge_index"], old.dst.size))
         if (position < 0).any():
             raise ValueError(
                 f"The reverse relation {old.edge_type} lacks some links, so {others} cannot be "
                 "split. Delete it and add it again with `ToUndirected`."
             )
-        rows = first[position.numpy()]
+        rows = order.numpy()[first[position.numpy()]]
         for key in others:
             values = store[key]
             store[key] = (

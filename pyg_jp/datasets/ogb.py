@@ -9,14 +9,15 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
-from pyg_jp.data.links import Kind, Links
+from pyg_jp.data.events import Kind
+from pyg_jp.data.links import Links
 from pyg_jp.data.nodes import Nodes
-from pyg_jp.data.stores import Relation
+from pyg_jp.data.relation import Relation
 from pyg_jp.datasets.ogb_loader import import_ogb, load
 
 NAMES = ("ogbl-ddi", "ogbl-collab", "ogbl-ppa", "ogbl-citation2", "ogbl-vessel")
 
-Scorer = Callable[[Tensor, Tensor], Tensor]
+PairScores = Callable[[Tensor, Tensor], Tensor]
 
 
 class OGBLinks:
@@ -62,7 +63,7 @@ class OGBLinks:
 
     @torch.no_grad()
     def evaluate(
-        self, score: Scorer, split: Literal["valid", "test"], *, chunk_size: int = 2**16
+        self, score: PairScores, split: Literal["valid", "test"], *, chunk_size: int = 2**16
     ) -> float:
         """The data set's metric for `score(src, dst)`, which gives one number per pair.
 
@@ -111,7 +112,7 @@ def _positives(part: dict[str, Tensor]) -> Tensor:
     return torch.stack([part["source_node"], part["target_node"]])
 
 
-def _checked(score: Scorer, src: Tensor, dst: Tensor) -> Tensor:
+def _checked(score: PairScores, src: Tensor, dst: Tensor) -> Tensor:
     values = torch.as_tensor(score(src.contiguous(), dst.contiguous())).cpu().double()
     if values.shape not in ((len(src),), (len(src), 1)):
         raise ValueError(

@@ -5,10 +5,6 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 from torch import Tensor
 from torch_geometric import metrics
 
-from pyg_jp.data.links import Links
-from pyg_jp.data.splits import HeldOut
-from pyg_jp.evaluation.scorers import Neighbours, Scorer, rank
-
 RANKING = {
     "recall": metrics.LinkPredRecall,
     "ndcg": metrics.LinkPredNDCG,
@@ -17,24 +13,6 @@ RANKING = {
     "hit_ratio": metrics.LinkPredHitRatio,
     "mrr": metrics.LinkPredMRR,
 }
-
-
-def report(scorer: Scorer, held: HeldOut, trained: Links, k: int) -> dict[str, float]:
-    """Every metric that the split allows."""
-    truth = likes(held.links)
-    result: dict[str, float] = {}
-    if truth.num_links:
-        found = Neighbours(truth)
-        sources = found.ptr.diff().nonzero().squeeze(1)
-        _, predicted = rank(scorer, sources, Neighbours(held.known), k)
-        result |= ranking_metrics(predicted, found.of(sources), found.width, k, list(RANKING))
-    if truth.num_links and held.negatives is not None:
-        result |= pair_metrics(scorer.pairs(*truth.index), scorer.pairs(*held.negatives), k)
-    if 0 < truth.num_links < held.links.num_links:
-        assert held.links.weight is not None
-        scores, liked = scorer.pairs(*held.links.index).cpu(), held.links.weight > 0
-        result["sign_auc"] = pair_metrics(scores[liked], scores[~liked], k)["auc"]
-    return result | {"cold_links": count_cold(held.links, trained)}
 
 
 def ranking_metrics(
@@ -69,15 +47,3 @@ def pair_metrics(positive: Tensor, negative: Tensor, k: int) -> dict[str, float]
     if len(negative) >= k:  # With fewer, every link would be a hit.
         result[f"hits@{k}"] = float((not_below < k).double().mean())
     return result
-
-
-def likes(links: Links) -> Links:
-    return links if links.weight is None else links.select(links.weight > 0)
-
-
-def count_cold(held: Links, trained: Links) -> int:
-    """The held-out links with an end that had no training link."""
-    seen_src, seen_dst = (degree > 0 for degree in trained.degrees())
-    if trained.kind != "bipartite":
-        seen_src = seen_dst = seen_src | seen_dst
-    return int((~seen_src[held.index[0]] | ~seen_dst[held.index[1]]).sum())

@@ -1,6 +1,7 @@
 """The paper's equation as a PyG layer."""
 
-from typing import NoReturn, Optional
+from collections.abc import Callable
+from typing import NamedTuple, NoReturn
 
 import torch
 from torch import Tensor
@@ -12,12 +13,18 @@ from pyg_jp.checks import check_number
 from pyg_jp.nn import losses, weights
 from pyg_jp.nn.edges import checked_edges
 from pyg_jp.nn.graph import Graph
-from pyg_jp.nn.kernel import Kernel
+from pyg_jp.nn.kernel import Kernel, Observer
 from pyg_jp.nn.method import Method
-from pyg_jp.nn.sparse import Into, Matrix, Pairs, product
-from pyg_jp.nn.tiles import Tiled
+from pyg_jp.nn.score import Score
+from pyg_jp.ops.sparse import Matrix, product
 
-OptInto = Optional[Into]  # noqa: UP045  (PyG cannot read `Into | None`.)
+
+class Step(NamedTuple):
+    """The loss before a step, and the directions in which it falls: G for X, M for Z."""
+
+    loss: Tensor
+    g: Tensor
+    m: Tensor
 
 
 class PropagationConv(MessagePassing):
@@ -26,6 +33,8 @@ class PropagationConv(MessagePassing):
         Z  = P X                S  = Z Zᵀ
         K+ = W+ ⊙ σ(-S)         K- = W- ⊙ σ(S)         K = K+ - λ K-
         X' = (1 - αβ) X + α Pᵀ ½(K + Kᵀ) Z
+
+    ``step`` is that propagation, and trains every model in this package.
 
     The layer has no parameters, keeps nothing about a graph, and is differentiable in ``x`` and
     in both sets of weights.
@@ -80,65 +89,64 @@ class PropagationConv(MessagePassing):
         if not isinstance(x, Tensor):
             return self._bipartite(x, edge_index, neg_edge_index, edge_weight, neg_edge_weight)
         graph = self.prepare(x, edge_index, edge_weight)
-        graph.check_undirected()
+        negatives = graph.checked_pairs(neg_edge_index, neg_edge_weight, "neg_edge")
 
-        z = self.smooth(x, graph)
-        kernel = Kernel(z, z, self.multiply)
-        losses.attract(kernel, weights.positive(self.method, graph))
-        if neg_edge_index is not None:
-            negatives = as_pairs(neg_edge_index, neg_edge_weight, graph, "neg_edge")
-            losses.repel(kernel, weights.negative(self.method, negatives), self.neg_weight)
-        elif neg_edge_weight is not None:
-            raise ValueError("neg_edge_weight was given without neg_edge_index")
-        if graph.dislikes is not None:
-            losses.repel(kernel, graph.dislikes, sign="dislike")
-        g = self.smooth(kernel.messages, graph, transpose=True)
-        return (1 - self.lr * self.weight_decay) * x + self.lr * g
+        def logistic(kernel: Kernel) -> Tensor:
+            loss = losses.attract(kernel, weights.positive(self.method, graph))
+            if negatives is None:
+                return loss
+            w_neg = weights.negative(self.method, negatives)
+            return loss + losses.repel(kernel, w_neg, self.neg_weight)
 
-    def smooth(
+        return (1 - self.lr * self.weight_decay) * x + self.lr * self.step(x, graph, logistic).g
+
+    def step(
         self,
         x: Tensor,
         graph: Graph,
+        loss: Callable[[Kernel], Tensor],
         alpha: OptTensor = None,
-        transpose: bool = False,
-        buffers: tuple[OptTensor, OptTensor] = (None, None),
-    ) -> Tensor:
-        """``P x`` or ``Pᵀ x`` by Horner's rule. ``P = Σ alpha_i Ãⁱ`` defaults to the method's.
+        score: Score = Score(),
+        observer: Observer | None = None,
+    ) -> Step:
+        """``G = Pᵀ ½(K + Kᵀ) P X``, for the K that ``loss`` sends to the kernel."""
+        graph.check_undirected()
+        z = self.smooth(x, graph, alpha)  # Z = P X
+        kernel = Kernel(z, self.hop, score, observer)  # S = Z Zᵀ
+        value = loss(kernel)  # K = K+ - λ K-
+        if graph.dislikes is not None:
+            value = value + losses.repel(kernel, graph.dislikes, sign="dislike")
+        m = kernel.messages  # M = ½(K + Kᵀ) Z
+        g = self.smooth(m[:, : x.size(1)], graph, alpha, transpose=True)  # G = Pᵀ M
+        if observer:
+            for number, substep in enumerate((z, m[:, : x.size(1)], g), 1):
+                observer.substep(number, substep)
+        return Step(value, g, m)
 
-        Hops write into the ``buffers`` in turn, and end in the first.
-        """
+    def smooth(
+        self, x: Tensor, graph: Graph, alpha: OptTensor = None, transpose: bool = False
+    ) -> Tensor:
+        """``P x`` or ``Pᵀ x`` by Horner's rule. ``P = Σ alpha_i Ãⁱ`` defaults to the method's."""
         alpha = x.new_tensor(self.method.alpha) if alpha is None else alpha
-        out, last = x, len(alpha) - 1
-        if last == 0:
-            return torch.mul(x, alpha[0], out=buffers[0])
-        for order in reversed(range(last)):
-            matrix, buffer = graph.normalized(self.method.norm, transpose), buffers[order % 2]
-            gain = alpha[last] if out is x else None  # The innermost weight.
-            if buffer is None:
-                out = self.multiply(matrix, out if gain is None else gain * x)
-                out = out.addcmul_(x, alpha[order])
-            else:
-                out = self.multiply(matrix, out, Into(buffer, x, alpha[order], gain))
+        out = x * alpha[-1]
+        for order in reversed(range(len(alpha) - 1)):
+            out = self.hop(graph.normalized(self.method.norm, transpose), out)
+            out = out.addcmul_(x, alpha[order])
         return out
 
-    def multiply(self, matrix: Matrix, x: Tensor, into: OptInto = None) -> Tensor:
-        """One hop: ``matrix @ x``, as a new matrix or ``into`` one that exists."""
-        if into is not None and isinstance(matrix, Tiled):
-            return matrix.product(x, into)
-        # propagate_type: (x: Tensor, edge_weight: Tensor, into: OptInto)
-        out = self.propagate(matrix.pattern.edge_index, x=x, edge_weight=matrix.value, into=into)
-        if into is not None and out is not into.out:  # Only the fused path writes it itself.
-            into.write(slice(None), out)
-        return out if into is None else into.out
+    def hop(self, matrix: Matrix, x: Tensor) -> Tensor:
+        """``matrix @ x``, as messages along its entries."""
+        # propagate_type: (x: Tensor, edge_weight: Tensor)
+        return self.propagate(matrix.pattern.edge_index, x=x, edge_weight=matrix.value)
 
     def message(self, x_j: Tensor, edge_weight: Tensor) -> Tensor:
         return edge_weight.view(-1, 1) * x_j
 
     def message_and_aggregate(
-        self, edge_index: EdgeIndex, x: Tensor, edge_weight: Tensor, into: OptInto
+        self, edge_index: EdgeIndex, x: Tensor, edge_weight: Tensor
     ) -> Tensor:
         (ptr, col), _ = edge_index.get_csc()
-        return (into.product if into else product)(ptr, col, edge_weight, x)
+        return product(ptr, col, edge_weight, x)
 
     def explain_message(self, inputs: Tensor, dim_size: int) -> Tensor:
         # PyG would lay the mask on every hop, negatives too. `prepare` has put it in the weights.
@@ -194,10 +202,3 @@ class PropagationConv(MessagePassing):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.method}, lr={self.lr})"
-
-
-def as_pairs(index: Adj, weight: OptTensor, graph: Graph, name: str) -> Pairs:
-    """A caller's list of pairs, checked against the graph's size."""
-    size = graph.num_nodes
-    (src, dst), weight = checked_edges(index, weight, (size, size), graph.dtype, name)
-    return Pairs(src, dst, weight, size)

@@ -1,7 +1,6 @@
 """A graph prepared once: every sparse structure that steps need, and the two node ranges."""
 
 from collections.abc import Callable
-from copy import copy
 from functools import cached_property
 from typing import Any, Literal, TypeVar
 
@@ -12,8 +11,8 @@ from torch_geometric.typing import Adj
 from pyg_jp.checks import check_count
 from pyg_jp.nn.edges import checked_edges
 from pyg_jp.nn.method import Norm
-from pyg_jp.nn.sparse import Matrix, Pairs, Pattern, normalizer
-from pyg_jp.nn.tiles import tile
+from pyg_jp.ops.pairs import Pairs
+from pyg_jp.ops.sparse import Matrix, Pattern
 
 T = TypeVar("T")
 
@@ -27,6 +26,8 @@ class Graph:
         edge_weight: One non-negative weight an edge.
         num_src: Makes the graph bipartite: nodes below it are sources, the rest destinations.
         dtype: The type of the embeddings that it will propagate.
+        directed: Source u and destination ``num_src + u`` are the two roles of one node.
+        dislikes: Observed negative links. They push, and do not propagate.
     """
 
     def __init__(
@@ -37,6 +38,8 @@ class Graph:
         *,
         num_src: int | None = None,
         dtype: torch.dtype = torch.float32,
+        directed: bool = False,
+        dislikes: Pairs | None = None,
     ) -> None:
         (col, row), weight = checked_edges(edge_index, edge_weight, (num_nodes, num_nodes), dtype)
         self.num_nodes, self.num_src = num_nodes, num_src
@@ -46,10 +49,8 @@ class Graph:
             check_crossing(row, col, num_src)
         self.sources = range(num_src or num_nodes)
         self.destinations = range(num_src or 0, num_nodes)
-        #: Source u and destination ``u + twin`` are the same node. None in a bipartite graph.
-        self.twin = 0 if num_src is None else None
-        #: Observed negative links. They push, and do not propagate.
-        self.dislikes: Pairs | None = None
+        self.kind = "directed" if directed else "bipartite" if num_src else "undirected"
+        self.dislikes = dislikes
         self.adjacency = Matrix.coalescing(row, col, weight, num_nodes)
         self._derived: dict[Any, Any] = {}
 
@@ -75,11 +76,25 @@ class Graph:
             src, dst, weight = src[~bad], dst[~bad], weight[~bad]
         weight = weight.where(src != dst, weight / 2)  # A self-loop is listed twice below.
         both = torch.cat([src, dst, dst, src]).view(2, -1)
-        graph = cls(both, num_nodes, weight.repeat(2), num_src=offset or None, dtype=dtype)
-        graph.dislikes = dislikes
-        if kind == "directed":
-            graph.twin = offset
-        return graph
+        return cls(
+            both,
+            num_nodes,
+            weight.repeat(2),
+            num_src=offset or None,
+            dtype=dtype,
+            directed=kind == "directed",
+            dislikes=dislikes,
+        )
+
+    def checked_pairs(self, index: Adj | None, weight: Tensor | None, name: str) -> Pairs | None:
+        """A caller's pairs of this graph's nodes. ``name`` is the prefix of their arguments."""
+        if index is None:
+            if weight is not None:
+                raise ValueError(f"{name}_weight was given without {name}_index")
+            return None
+        size = self.num_nodes
+        (src, dst), weight = checked_edges(index, weight, (size, size), self.dtype, name)
+        return Pairs(src, dst, weight, size)
 
     def derived(self, key: Any, build: Callable[[], T]) -> T:
         """What ``build`` returns, computed on first use. A graph never changes, so it keeps."""
@@ -104,50 +119,33 @@ class Graph:
             ),
         )
 
-    def tiled(self, width: int, norm: Norm | None, targets: bool) -> "Graph":
-        """The same graph, for many steps on a CPU. If it is large, it trades memory for speed.
-
-        Args:
-            norm, targets: The matrices that the steps multiply by: Ã and its transpose, and A.
-        """
-        matrices: dict[Any, Matrix] = {"targets": self.targets} if targets else {}
-        if norm is not None:
-            matrices |= {norm: self.normalized(norm), (norm, "T"): self.normalized(norm, True)}
-        there = (self.sources, self.destinations)
-        sides = [there] if self.num_src is None else [there, there[::-1]]
-        if not (matrices and (tiled := tile(matrices.values(), sides, width))):
-            return self
-        graph = copy(self)
-        graph._derived = self._derived | {key: tiled[matrix] for key, matrix in matrices.items()}
-        return graph
-
     @cached_property
-    def links(self) -> Pairs:
+    def pairs(self) -> Pairs:
         """Each link once, sorted, with the mean weight of its two directions."""
         return upper_pairs(self.adjacency, self._transposed(self.adjacency))
 
-    @property
-    def targets(self) -> Matrix:
-        """A as a ranking loss reads it: symmetric, and no node is its own target."""
-        return self.derived("targets", self._targets)
+    @cached_property
+    def targets(self) -> tuple[Matrix, Matrix]:
+        """A as a ranking loss reads it, sources by destinations, and its transpose.
 
-    def _targets(self) -> Matrix:
-        pattern, value = self.adjacency.pattern, self.adjacency.value
-        back = self._transposed(self.adjacency).value
-        loops = pattern.row == pattern.col
-        if back is value and not loops.any():
-            return self.adjacency
-        return Matrix(pattern, (value + back) / 2 * ~loops)
+        It is symmetric, and no node is its own target.
+        """
+        matrix, back = self.adjacency, self._transposed(self.adjacency)
+        loops = matrix.pattern.row == matrix.pattern.col
+        if back is not matrix or loops.any():
+            matrix = Matrix(matrix.pattern, (matrix.value + back.value) / 2 * ~loops)
+        sides = self.sources, self.destinations
+        return matrix.block(*sides), matrix.block(*sides[::-1])
 
     @cached_property
-    def taken(self) -> Pattern:
+    def excluded(self) -> Pattern:
         """For each source, the destinations that cannot be drawn as its negatives."""
         pattern = self.adjacency.pattern
         end = int(pattern.ptr[len(self.sources)])
         parts = [(pattern.row[:end], pattern.col[:end])]
-        if self.twin is not None:
+        if self.kind != "bipartite":
             nodes = torch.arange(len(self.sources), device=self.device)
-            parts.append((nodes, nodes + self.twin))
+            parts.append((nodes, nodes + self.destinations.start))
         if self.dislikes is not None:
             parts.append((self.dislikes.src, self.dislikes.dst))
             if self.num_src is None:
@@ -180,13 +178,22 @@ class Graph:
         return f"Graph(num_nodes={self.num_nodes}, num_edges={len(self.adjacency.value)})"
 
 
+def normalizer(degree: Tensor, row: Tensor, col: Tensor, norm: Norm) -> Tensor:
+    """The factor that normalises each entry. A node without weight keeps its zero row."""
+    power = {"symmetric": -0.5, "row": -1.0, "none": 0.0}[norm]
+    linked = degree > 0
+    # Masking before the power too keeps its gradient finite.
+    scale = degree.where(linked, 1).pow(power) * linked
+    return scale[row] * scale[col] if norm == "symmetric" else scale[row]
+
+
 def upper_pairs(matrix: Matrix, transposed: Matrix) -> Pairs:
     """The pairs whose ``C + Cᵀ`` is the mean of a matrix and its transpose, of one pattern."""
     pattern = matrix.pattern
     upper = (pattern.row <= pattern.col).nonzero().squeeze(1)
     src, dst = pattern.row[upper], pattern.col[upper]
     weight = (matrix.value[upper] + transposed.value[upper]) / 2
-    return Pairs(src, dst, weight.where(src != dst, weight / 2), pattern.size)
+    return Pairs(src, dst, weight.where(src != dst, weight / 2), pattern.shape[0])
 
 
 def check_crossing(src: Tensor, dst: Tensor, num_src: int, name: str = "edge") -> None:

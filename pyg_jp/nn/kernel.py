@@ -3,14 +3,16 @@
 from collections.abc import Callable
 from typing import Literal
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.typing import OptTensor
 
-from pyg_jp.nn.sparse import Into, Matrix, Pairs
-from pyg_jp.nn.topk import dense_scores
+from pyg_jp.nn.graph import Graph
+from pyg_jp.nn.score import Score
+from pyg_jp.ops.pairs import Pairs
+from pyg_jp.ops.sparse import Matrix
+from pyg_jp.ops.topk import dense_scores
 
 #: K+, K-, or the part of K- that comes from observed dislikes.
 Sign = Literal["+", "-", "dislike"]
@@ -29,66 +31,29 @@ class Observer:
         """A dense block of C, or a stack of them. Zeros are not entries."""
 
 
-def on_huge_pages(like: Tensor) -> Tensor:
-    """An empty CPU matrix that hops read 5% faster. NumPy asks for huge pages; torch does not."""
-    size = like.numel() * like.element_size()
-    raw = torch.from_numpy(np.empty(size + 64, np.uint8))
-    start = -raw.data_ptr() % 64  # So that rows begin on a cache line.
-    return raw[start : start + size].view(like.dtype).view(like.shape)
-
-
-class Workspace:
-    """Matrices that one step hands to the next.
-
-    The system clears the pages of each large new matrix, which took a sixth of a step on a CPU.
-    A GPU's allocator recycles memory by itself, so there this keeps nothing.
-    """
-
-    def __init__(self) -> None:
-        self._kept: dict[str, Tensor] = {}
-
-    def like(self, name: str, x: Tensor) -> Tensor | None:
-        if x.device.type != "cpu":
-            return None
-        kept = self._kept.get(name)
-        if kept is None or (kept.shape, kept.dtype) != (x.shape, x.dtype):
-            kept = self._kept[name] = on_huge_pages(x)
-        return kept
-
-    def __reduce__(self) -> tuple[type, tuple[()]]:
-        return Workspace, ()  # Scratch is not worth copying or pickling.
-
-
 class Kernel:
-    """Gathers ``M = ½(K + Kᵀ) right`` for the scores ``S = left rightᵀ``.
+    """Gathers ``messages = ½(K + Kᵀ) Z``.
 
-    ``left`` and ``right`` are both Z, unless signs or a bias are folded in. A loss reads scores
-    here and sends the entries of K+ (``pull``) and K- (``push``) back.
+    A loss reads scores here, and sends the entries of K+ (``pull``) and K- (``push``) back.
 
     Args:
-        multiply: The layer's propagation, a sparse matrix times a dense one.
-        total: Sums partial scores over processes, when each holds some of the columns.
-        into, spare: Where M may be written, and another such matrix.
+        hop: The layer's propagation, a sparse matrix times a dense one.
     """
 
     def __init__(
         self,
-        left: Tensor,
-        right: Tensor,
-        multiply: Callable[[Matrix, Tensor, Into | None], Tensor],
-        total: Callable[[Tensor], Tensor] | None = None,
+        z: Tensor,
+        hop: Callable[[Matrix, Tensor], Tensor],
+        score: Score,
         observer: Observer | None = None,
-        into: Tensor | None = None,
-        spare: Tensor | None = None,
     ) -> None:
-        self.left, self.right, self.multiply = left, right, multiply
-        self.total = total or (lambda scores: scores)
-        self.observer, self.into, self.spare = observer, into, spare
-        #: M so far. Every loss begins with a pull, which makes it.
-        self.messages: Tensor
+        #: Both are Z, unless signs or a bias are folded in.
+        self.left, self.right = score.factors(z)
+        self.hop, self.all_reduce, self.observer = hop, score.all_reduce, observer
+        self.messages = torch.zeros_like(self.right)
 
     def scores(self, pairs: Pairs) -> Tensor:
-        return self.total(pairs.scores(self.left, self.right))
+        return self.all_reduce(pairs.scores(self.left, self.right))
 
     def pull(self, pairs: Pairs, value: Tensor) -> None:
         self._send("+", pairs, value, 1.0)
@@ -98,44 +63,32 @@ class Kernel:
 
     def _send(self, sign: Sign, pairs: Pairs, value: Tensor, factor: float) -> None:
         for half in pairs.halves(value * factor):
-            self._propagate(half)
+            self.messages.add_(self.hop(half, self.right))
         if self.observer:
             self.observer.entries(sign, pairs.src, pairs.dst, value)
 
-    def _propagate(self, matrix: Matrix) -> None:
-        first = not hasattr(self, "messages")
-        into = Into(self.into) if first and self.into is not None else None
-        messages = self.multiply(matrix, self.right, into)
-        self.messages = messages if first else self.messages.add_(messages)
 
-
-class Pull:
+class Neighbourhoods:
     """Each source's sum of ``A ⊙ S``, and the way to pull by A with a scale for each source.
 
-    On a bipartite graph the two together cost one product with A, and no score of a link.
+    The two together cost one hop to the sources and one back, and no score of a link.
     """
 
-    def __init__(self, kernel: Kernel, matrix: Matrix, sources: range) -> None:
-        self.kernel, self.matrix, self.sources = kernel, matrix, sources
-        right, count = kernel.right, len(sources)
-        into = None if kernel.spare is None else Into(kernel.spare[:count])
-        self.pulled = matrix.rows_times(sources, right, into)
-        self.sums = kernel.total(torch.einsum("ud,ud->u", kernel.left[:count], self.pulled))
-        kernel.messages = torch.zeros_like(right) if kernel.into is None else kernel.into.zero_()
+    def __init__(self, kernel: Kernel, graph: Graph) -> None:
+        self.kernel, self.first = kernel, graph.destinations.start
+        self.there, self.back = graph.targets
+        self.received = kernel.hop(self.there, kernel.right[self.first :])
+        own = kernel.left[: len(self.received)]
+        self.sums = kernel.all_reduce(torch.einsum("ud,ud->u", own, self.received))
 
-    def pull(self, scale: Tensor, destinations: range) -> None:
-        kernel, matrix, count = self.kernel, self.matrix, len(scale)
-        kernel.messages[:count].addcmul_(self.pulled, scale[:, None])
-        sent = torch.mul(kernel.right[:count], scale[:, None], out=self.pulled)
-        received = kernel.messages[destinations.start :]
-        if kernel.into is None:
-            received += matrix.rows_times(destinations, sent, None)
-        else:
-            matrix.rows_times(destinations, sent, Into(received, received, sent.new_ones(())))
+    def pull(self, scale: Tensor) -> None:
+        kernel, count = self.kernel, len(scale)
+        kernel.messages[:count].addcmul_(self.received, scale[:, None])
+        sent = torch.mul(kernel.right[:count], scale[:, None], out=self.received)
+        kernel.messages[self.first :] += kernel.hop(self.back, sent)
         if kernel.observer:
-            entries = matrix.pattern.span(self.sources)[1]
-            row, col = matrix.pattern.row[entries], matrix.pattern.col[entries]
-            kernel.observer.entries("+", row, col, matrix.value[entries] * scale[row])
+            row, col = self.there.pattern.row, self.there.pattern.col
+            kernel.observer.entries("+", row, col + self.first, self.there.value * scale[row])
 
 
 class Block:
@@ -160,7 +113,7 @@ class Block:
         else:
             scores = space[: rows.numel() * cols.size(1)].view(*rows.shape, -1)
             scores.baddbmm_(self.left, self.right.mT, beta=0, alpha=1 / unit)
-        self.scores = kernel.total(scores)
+        self.scores = kernel.all_reduce(scores)
 
     def push(self, value: Tensor, scale: Tensor, neg_weight: float = 1.0) -> None:
         """Pushes by ``scale * value``. A scale for each row is applied to the narrow matrices."""

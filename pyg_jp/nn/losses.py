@@ -10,8 +10,9 @@ from torch import Generator, Tensor
 
 from pyg_jp.nn import sampling
 from pyg_jp.nn.graph import Graph
-from pyg_jp.nn.kernel import Block, Kernel, Pull, Sign
-from pyg_jp.nn.sparse import Matrix, Pairs
+from pyg_jp.nn.kernel import Block, Kernel, Neighbourhoods, Sign
+from pyg_jp.ops.pairs import Pairs
+from pyg_jp.ops.sparse import Matrix
 
 LN2 = math.log(2)
 
@@ -40,10 +41,10 @@ def repel_all(
     """
     loss, count = mass.new_zeros(()), graph.derived("non-links", lambda: _count_non_links(graph))
     weight, seen = mass / max(count, 1), 1 - missing
-    for rows, first, taken in graph.derived("strips", lambda: list(_strips(graph))):
+    for rows, first, excluded in graph.derived("strips", lambda: list(_strips(graph))):
         cols = torch.arange(first, graph.num_nodes, device=graph.device)
         block = Block(kernel, rows, cols)
-        scores = block.scores.index_put_(taken, mass.new_full((), -torch.inf))
+        scores = block.scores.index_put_(excluded, mass.new_full((), -torch.inf))
         if missing:
             unlinked = (1 - seen * scores.sigmoid_()).clamp_(min=1e-12)
             scores.addcmul_(scores, scores, value=-1).div_(unlinked)
@@ -75,7 +76,7 @@ def softmax(kernel: Kernel, graph: Graph, group_size: int, generator: Generator 
     degree, size, sources = graph.derived("demand", lambda: _demand(graph))
     groups = sampling.groups(graph, sources, group_size, generator)
     count, everyone = len(groups.src), len(graph.destinations)
-    links = Pull(kernel, graph.targets, graph.sources)
+    links = Neighbourhoods(kernel, graph)
     mean = links.sums / degree
     # The share of the destinations that the added candidate stands for. With one group, none.
     extra = size * ((1 - 1 / count) / everyone)
@@ -96,7 +97,7 @@ def softmax(kernel: Kernel, graph: Graph, group_size: int, generator: Generator 
         weights[part] *= (others - total).exp_()
         block.push(block.scores, weights[part] / sums)
     pushed = torch.zeros_like(degree).index_add_(0, groups.src.flatten(), weights.flatten())
-    links.pull(pushed / degree, graph.destinations)
+    links.pull(pushed / degree)
     return loss
 
 
@@ -125,26 +126,25 @@ def _mask(scores: Tensor, column: Tensor) -> None:
 
 def _demand(graph: Graph) -> tuple[Tensor, Tensor, Tensor]:
     """Each source's degree (1 in place of 0) and number of links, and the sources with any."""
-    targets, count = graph.targets, len(graph.sources)
-    degree = targets.row_sums()[:count]
-    size = Matrix(targets.pattern, targets.value.sign()).row_sums()[:count]
+    targets = graph.targets[0]
+    degree, size = targets.row_sums(), Matrix(targets.pattern, targets.value.sign()).row_sums()
     return degree.where(degree > 0, 1), size, degree.nonzero().squeeze(1)
 
 
 def _count_non_links(graph: Graph) -> int:
-    free = len(graph.sources) * len(graph.destinations) - len(graph.taken.row)
+    free = len(graph.sources) * len(graph.destinations) - len(graph.excluded.row)
     return free // 2 if graph.num_src is None else free
 
 
 def _strips(graph: Graph) -> Iterator[tuple[Tensor, int, tuple[Tensor, Tensor]]]:
     """Covers each pair once: some rows, the first of their columns, and the cells to leave out."""
-    taken, undirected = graph.taken, graph.num_src is None
+    excluded, undirected = graph.excluded, graph.num_src is None
     height = min(max(Block.SCORES // len(graph.destinations), 32), 256)
     for start in range(0, len(graph.sources), height):
         stop = min(start + height, len(graph.sources))
         first = start if undirected else graph.destinations.start
-        entries = slice(int(taken.ptr[start]), int(taken.ptr[stop]))
-        row, col = taken.row[entries].long() - start, taken.col[entries].long() - first
+        entries = slice(int(excluded.ptr[start]), int(excluded.ptr[stop]))
+        row, col = excluded.row[entries].long() - start, excluded.col[entries].long() - first
         if undirected:  # The pairs below the diagonal belong to earlier rows.
             below = torch.tril_indices(stop - start, stop - start, -1, device=graph.device)
             row, col = torch.cat([torch.stack([row, col])[:, col >= row], below], dim=1)

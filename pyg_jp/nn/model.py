@@ -12,14 +12,14 @@ from torch_geometric.typing import Adj, OptTensor
 from torch_geometric.utils import is_sparse, to_edge_index
 
 from pyg_jp.checks import DivergenceError, check_choice, check_count, check_number
-from pyg_jp.nn.conv import PropagationConv
+from pyg_jp.nn.conv import PropagationConv, Step
 from pyg_jp.nn.edges import checked_edges
 from pyg_jp.nn.graph import Graph
-from pyg_jp.nn.kernel import Kernel, Observer, Workspace
+from pyg_jp.nn.kernel import Kernel, Observer
 from pyg_jp.nn.method import Method
 from pyg_jp.nn.objective import Objective
-from pyg_jp.nn.sparse import Pairs
-from pyg_jp.nn.topk import dense_scores, top_k
+from pyg_jp.nn.score import AllReduce, Score, alone
+from pyg_jp.ops.topk import dense_scores, top_k
 
 
 class JustPropagate(LightGCN):
@@ -41,6 +41,7 @@ class JustPropagate(LightGCN):
         negative_dims: Counts this many dimensions negatively, so that unlike nodes can link.
         bias, bias_decay: Adds ``b_u + b_v`` to each score, with a weight decay of its own.
         seed: Fixes the start and all sampling. By default they follow torch's global seed.
+        all_reduce: Sums a tensor over processes, if each holds some of the columns.
     """
 
     def __init__(
@@ -67,6 +68,7 @@ class JustPropagate(LightGCN):
         bias_decay: float = 0.0,
         normalize: bool = True,
         seed: int | None = None,
+        all_reduce: AllReduce = alone,
     ) -> None:
         check_count("num_nodes", num_nodes)
         check_count("embedding_dim", embedding_dim, least=1)
@@ -84,9 +86,7 @@ class JustPropagate(LightGCN):
         self.init_std, self.seed, self.num_src = init_std, seed, num_src
         self.decay, self.bias_decay = decay, bias_decay
         self.objective = Objective(loss, negatives, group_size, missing)
-        self.workspace = Workspace()
-        #: Sums a tensor over the processes that share the columns. None in a single process.
-        self.total: Callable[[Tensor], Tensor] | None = None
+        self.all_reduce = all_reduce
         with torch.random.fork_rng(devices=[], enabled=seed is not None):
             alpha = torch.tensor(method.alpha) if alpha is None else alpha
             super().__init__(num_nodes, embedding_dim, method.b1, alpha)
@@ -139,12 +139,7 @@ class JustPropagate(LightGCN):
 
     def factors(self, z: Tensor) -> tuple[Tensor, Tensor]:
         """Two matrices with ``left[u] @ right[v] = z_u J z_v + b_u + b_v``."""
-        right = z if self.signs is None else z * self.signs
-        if self.bias is None:
-            return z, right
-        bias = self.bias[:, None]
-        ones = torch.ones_like(bias)
-        return torch.cat([z, bias, ones], 1), torch.cat([right, ones, bias], 1)
+        return Score(self.signs, self.bias).factors(z)
 
     def forward(
         self,
@@ -203,7 +198,6 @@ class JustPropagate(LightGCN):
             observer: Is shown the kernel and the four substeps.
         """
         graph = self.prepare(edge_index, edge_weight)
-        graph.check_undirected()
         batch, negatives = self.objective.supervision(
             graph, edge_index, pos_edge_index, neg_edge_index, neg_edge_weight
         )
@@ -216,7 +210,14 @@ class JustPropagate(LightGCN):
         def closure() -> Tensor:
             # LBFGS calls this several times, and must meet the same samples each time.
             generator = Generator(graph.device).manual_seed(seed)
-            losses.append(self._set_gradients(graph, batch, negatives, generator, observer))
+
+            def loss(kernel: Kernel) -> Tensor:
+                return self.objective.send(kernel, self.conv, graph, batch, negatives, generator)
+
+            self.zero_grad()
+            x, score = self.embedding.weight, Score(self.signs, self.bias, self.all_reduce)
+            step = self.conv.step(x, graph, loss, self.layer_weights(), score, observer)
+            losses.append(step.loss + self._set_gradients(step, graph))
             # On a GPU the test would stall the queue; the training loop checks now and then.
             if graph.device.type == "cpu" and not losses[-1].isfinite():
                 raise DivergenceError(lr)
@@ -237,41 +238,18 @@ class JustPropagate(LightGCN):
             observer.substep(4, self.embedding.weight)
         return losses[0]
 
-    def _set_gradients(
-        self,
-        graph: Graph,
-        batch: Pairs | None,
-        negatives: Pairs | None,
-        generator: Generator,
-        observer: Observer | None,
-    ) -> Tensor:
-        """The loss, leaving ``.grad = decay - Pᵀ ½(K + Kᵀ) Z J``."""
-        self.zero_grad()
-        x, alpha, observe = self.embedding.weight, self.layer_weights(), observer or Observer()
-        first, second = self.workspace.like("first", x), self.workspace.like("second", x)
-        z = self.conv.smooth(x, graph, alpha, buffers=(first, second))
-        observe.substep(1, z)
-        left, right = self.factors(z)
-        gradient = self.workspace.like("gradient", x)
-        free = (second, gradient) if self.bias is None else ()
-        kernel = Kernel(left, right, self.conv.multiply, self.total, observer, *free)
-        loss = self.objective.send(kernel, self.conv, graph, batch, negatives, generator)
-        m, total = kernel.messages, kernel.total
-        del z, left, right, kernel
-        observe.substep(2, m[:, : x.size(1)])
-        x.grad = self.conv.smooth(m[:, : x.size(1)], graph, -alpha, True, (gradient, first))
-        if observer:
-            observer.substep(3, -x.grad)
-
-        penalty = loss.new_zeros(())
+    def _set_gradients(self, step: Step, graph: Graph) -> Tensor:
+        """Leaves ``.grad = β X - G``, and returns the decay's part of the loss."""
+        x, penalty = self.embedding.weight, step.loss.new_zeros(())
+        x.grad = step.g.neg_()
         if self.conv.weight_decay:
             rates = self.decay_rates(graph)
             x.grad.addcmul_(x, rates[:, None])
             penalty += torch.linalg.vector_norm(x, dim=1).square() @ rates / 2
         if self.bias is not None:
-            self.bias.grad = self.bias_decay * self.bias - m[:, x.size(1)]
+            self.bias.grad = self.bias_decay * self.bias - step.m[:, x.size(1)]
             penalty += self.bias_decay * self.bias.square().sum() / 2
-        return loss + total(penalty)
+        return self.all_reduce(penalty)
 
     def _next_seed(self) -> int:
         """A seed for each step, so that a resumed run needs no generator's state."""

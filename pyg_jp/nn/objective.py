@@ -8,12 +8,12 @@ from torch_geometric.typing import Adj, OptTensor
 from torch_geometric.utils import is_sparse
 
 from pyg_jp.checks import check_choice, check_count, check_number
-from pyg_jp.data.pairs import locate
+from pyg_jp.data.keys import locate
 from pyg_jp.nn import losses, sampling, weights
-from pyg_jp.nn.conv import PropagationConv, as_pairs
+from pyg_jp.nn.conv import PropagationConv
 from pyg_jp.nn.graph import Graph, check_crossing
 from pyg_jp.nn.kernel import Kernel
-from pyg_jp.nn.sparse import Pairs
+from pyg_jp.ops.pairs import Pairs
 
 LOSSES = ("logistic", "bpr", "softmax")
 NEGATIVES = ("uniform", "popularity", "fixed", "all")
@@ -44,17 +44,16 @@ class Objective:
         self, graph: Graph, edges: Adj | Graph, pos: OptTensor, neg: OptTensor, weight: OptTensor
     ) -> tuple[Pairs | None, Pairs | None]:
         """The caller's batch of links and negatives, checked. None stands for the default."""
-        if neg is None and weight is not None:
-            raise ValueError("neg_edge_weight was given without neg_edge_index")
         if neg is not None and self.loss == "softmax":
             raise ValueError("the softmax loss draws its own negatives; omit neg_edge_index")
-        negatives = None if neg is None else as_pairs(neg, weight, graph, "neg_edge")
+        negatives = graph.checked_pairs(neg, weight, "neg_edge")
         aligned = negatives is not None and self.loss == "bpr"
         if aligned and pos is None and isinstance(edges, Tensor) and not is_sparse(edges):
             pos = edges[:, edges[0] < edges[1]]  # In the caller's order, as their negatives are.
-        batch = None if pos is None else _as_batch(as_pairs(pos, None, graph, "pos_edge"), graph)
+        batch = graph.checked_pairs(pos, None, "pos_edge")
+        batch = batch and _as_batch(batch, graph)
         if negatives and aligned:
-            _check_aligned(batch or graph.links, negatives)
+            _check_aligned(batch or graph.pairs, negatives)
         return batch, negatives
 
     def send(
@@ -69,23 +68,17 @@ class Objective:
         """Sends K+ and K- to the kernel, and returns the loss."""
         if self.loss == "softmax":
             supervised = graph if batch is None else _graph_of(batch, graph)
-            loss = losses.softmax(kernel, supervised, self.group_size, generator)
-        elif self.loss == "bpr":
-            links = batch or graph.links
-            loss = losses.bpr(kernel, links, negatives or self._draw(graph, links, generator))
-        else:
-            positives = weights.positive(conv.method, graph, batch, generator)
-            loss = losses.attract(kernel, positives)
-            if negatives is None and self.negatives == "all":
-                mass = positives.weight.sum()
-                loss += losses.repel_all(kernel, graph, mass, conv.neg_weight, self.missing)
-            else:
-                negatives = negatives or self._draw(graph, batch or graph.links, generator)
-                negatives = weights.negative(conv.method, negatives)
-                loss += losses.repel(kernel, negatives, conv.neg_weight)
-        if graph.dislikes is not None:
-            loss += losses.repel(kernel, graph.dislikes, sign="dislike")
-        return loss
+            return losses.softmax(kernel, supervised, self.group_size, generator)
+        links = batch or graph.pairs
+        if self.loss == "bpr":
+            return losses.bpr(kernel, links, negatives or self._draw(graph, links, generator))
+        positives = weights.positive(conv.method, graph, batch, generator)
+        loss = losses.attract(kernel, positives)
+        if negatives is None and self.negatives == "all":
+            mass = positives.weight.sum()
+            return loss + losses.repel_all(kernel, graph, mass, conv.neg_weight, self.missing)
+        negatives = weights.negative(conv.method, negatives or self._draw(graph, links, generator))
+        return loss + losses.repel(kernel, negatives, conv.neg_weight)
 
     def reset(self, fixed_seed: int | None) -> None:
         self.fixed_seed, self._fixed = fixed_seed, None
@@ -107,7 +100,7 @@ def _as_batch(pairs: Pairs, graph: Graph) -> Pairs:
     if graph.num_src is not None:
         check_crossing(src, dst, graph.num_src, "pos_edge")
         src, dst = src.minimum(dst), src.maximum(dst)
-    links = graph.links
+    links = graph.pairs
     keys = graph.derived("link keys", lambda: links.src.long() * links.size + links.dst)
     found = locate(keys, src.minimum(dst) * links.size + src.maximum(dst))
     weight = torch.cat([links.weight, links.weight.new_ones(1)])[found]
@@ -127,7 +120,7 @@ def _check_aligned(links: Pairs, negatives: Pairs) -> None:
 
 def _graph_of(batch: Pairs, graph: Graph) -> Graph:
     both = torch.cat([batch.src, batch.dst, batch.dst, batch.src]).view(2, -1)
-    weight = batch.weight.repeat(2)
-    supervised = Graph(both, graph.num_nodes, weight, num_src=graph.num_src, dtype=graph.dtype)
-    supervised.twin = graph.twin
-    return supervised
+    weight, directed = batch.weight.repeat(2), graph.kind == "directed"
+    return Graph(
+        both, graph.num_nodes, weight, num_src=graph.num_src, dtype=graph.dtype, directed=directed
+    )

@@ -6,10 +6,11 @@ import torch
 import torch.nn.functional as F
 from torch import Generator, Tensor
 
-from pyg_jp.data.pairs import locate
+from pyg_jp.data.keys import locate
 from pyg_jp.nn.graph import Graph
-from pyg_jp.nn.sparse import Matrix, Pairs
-from pyg_jp.nn.topk import fast_width
+from pyg_jp.ops.pairs import Pairs
+from pyg_jp.ops.sparse import Matrix
+from pyg_jp.ops.topk import fast_width
 
 
 def negatives(
@@ -22,14 +23,14 @@ def negatives(
     src = links.src.long()
     if graph.num_src is None:  # Either end of an undirected link is a source.
         src = src.where(_uniform(src, generator) < 0.5, links.dst)
-    taken, first = graph.taken, graph.destinations.start
-    start = taken.ptr[src]
-    free = len(graph.destinations) - (taken.ptr[src + 1] - start)
+    excluded, first = graph.excluded, graph.destinations.start
+    start = excluded.ptr[src]
+    free = len(graph.destinations) - (excluded.ptr[src + 1] - start)
 
-    # The r-th free destination is r plus the taken ones before it, so no draw is ever rejected.
+    # The r-th free destination is r plus the excluded ones before it, so no draw is ever rejected.
     def free_before() -> Tensor:
-        place = torch.arange(len(taken.row), device=graph.device) - taken.ptr[taken.row]
-        return taken.keys() - place
+        place = torch.arange(len(excluded.row), device=graph.device) - excluded.ptr[excluded.row]
+        return excluded.keys() - place
 
     rank = (_uniform(src, generator) * free).long() + first
     keys = graph.derived("free before", free_before)
@@ -38,7 +39,7 @@ def negatives(
         # The far end of a random edge is drawn in proportion to its number of links.
         ends = graph.derived("ends", lambda: _destination_ends(graph))
         popular = ends[(_uniform(src, generator) * len(ends)).long()]
-        keys = graph.derived("taken keys", taken.keys)
+        keys = graph.derived("excluded keys", excluded.keys)
         dst = dst.where(locate(keys, src * graph.num_nodes + popular) >= 0, popular)
     return Pairs(src, dst.where(free > 0, first), (free > 0).to(graph.dtype), graph.num_nodes)
 
@@ -102,7 +103,7 @@ def groups(graph: Graph, sources: Tensor, size: int, generator: Generator | None
     src = sources[torch.randperm(len(sources), generator=generator, device=device)]
     dst = torch.randperm(total, generator=generator, device=device)
     own = None
-    if graph.twin is not None:
+    if graph.kind != "bipartite":
         place = deal(dst.argsort()[src], height)
         here = place % count == torch.arange(count, device=device)[:, None]
         own = (place // count).where(here, -1)

@@ -6,9 +6,10 @@ import torch
 from torch import Generator, Tensor
 
 from pyg_jp.nn import sampling
-from pyg_jp.nn.graph import Graph, upper_pairs
+from pyg_jp.nn.graph import Graph, normalizer, upper_pairs
 from pyg_jp.nn.method import Method, Norm
-from pyg_jp.nn.sparse import Matrix, Pairs, normalizer
+from pyg_jp.ops.pairs import Pairs
+from pyg_jp.ops.sparse import Matrix
 
 #: Up to this many nodes, powers of Ã in W+ are exact. They fill in to N² entries.
 EXACT_NODES = 2048
@@ -18,7 +19,7 @@ def positive(
     method: Method, graph: Graph, batch: Pairs | None = None, generator: Generator | None = None
 ) -> Pairs:
     """``W+ = c3 P(a2, b2) + (1 - c3) A``, or the share of it that starts with a batch's links."""
-    links = graph.links if batch is None else batch
+    links = graph.pairs if batch is None else batch
     if method.c3 == 0:
         return links
 
@@ -27,7 +28,7 @@ def positive(
         orders = range(method.a2, method.b2 + 1)
         if method.a2 == 0:
             nodes = torch.arange(graph.num_nodes, device=graph.device)
-            share = len(links.src) / max(len(graph.links.src), 1) if batch else 1.0
+            share = len(links.src) / max(len(graph.pairs.src), 1) if batch else 1.0
             identity = Pairs(nodes, nodes, torch.full_like(graph.degree, share / 2), len(nodes))
             parts.append((method.c3 / len(orders), identity))
         if hops := range(max(method.a2, 1), orders.stop):

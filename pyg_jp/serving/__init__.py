@@ -1,1 +1,1 @@
-"""What a fitted model does: recommend, fold in, explain, and go to disk."""
+"""What a fitted model answers: lists, and the reasons for a score."""

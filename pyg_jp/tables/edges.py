@@ -1,8 +1,6 @@
 """`read_edges`: from a table of links to a PyG graph."""
 
 import os
-import warnings
-from dataclasses import replace
 from numbers import Integral
 
 import numpy as np
@@ -10,9 +8,9 @@ import pandas as pd
 import torch
 from torch_geometric.data import Data, HeteroData
 
-from pyg_jp.data.links import Kind, Links
+from pyg_jp.data.events import Events, Kind
+from pyg_jp.data.links import Links
 from pyg_jp.data.nodes import Nodes
-from pyg_jp.data.repeats import keep_rows
 from pyg_jp.tables.rows import load
 from pyg_jp.tables.table import SameNameError, Table, from_frame, from_parquet, plain
 from pyg_jp.tables.text import from_text
@@ -40,9 +38,9 @@ def read_edges(
 ) -> Data | HeteroData:
     """Read a table with one link a row as a graph that keeps the table's ids.
 
-    Repeated pairs merge: weights add up and the earliest time stays. A pair whose weight comes
-    to 0 is no link, and gives a warning. Options left at None are told from the table; where it
-    is ambiguous, a ValueError names the option to pass.
+    With `time`, each row is an edge of its own. Without, repeated pairs merge and their weights
+    add up. Options left at None are told from the table; where it is ambiguous, a ValueError
+    names the option to pass.
 
     Args:
         source: A DataFrame, or a local file: Parquet, or delimited text, gzipped or not.
@@ -107,14 +105,10 @@ def read_edges(
         weights = torch.tensor(weights_of(table, decimal))
     if time is not None:
         times = torch.tensor(times_of(table, decimal, dayfirst, time_format))
-    links = Links.merged(kind, sources, targets, index, weights, times)
-    if weights is not None:
-        _warn_of_zeros(table, links, index, weights)
     ends = tuple(plain(table.columns[role].name) for role in ("src", "dst"))
-    data = replace(links, ends=ends if directed and all(ends) else ()).to_data()
-    if weights is not None and times is not None and links.num_links < len(weights):
-        keep_rows(data, (index, weights, times))
-    return data
+    ends = ends if directed and all(ends) else ()
+    events = Events(kind, sources, targets, index, weights, times, ends)
+    return (Links.of(events) if times is None else events).to_data()
 
 
 def _nodes(table: Table, kind: Kind) -> tuple[Nodes, Nodes, torch.Tensor]:
@@ -138,16 +132,3 @@ def _nodes(table: Table, kind: Kind) -> tuple[Nodes, Nodes, torch.Tensor]:
         sources = targets = Nodes("node", len(ids), pd.Index(ids.tolist()))
         cols = codes[len(src_ids) :][cols]
     return sources, targets, torch.from_numpy(np.stack([rows, cols])).long()
-
-
-def _warn_of_zeros(table: Table, links: Links, index: torch.Tensor, weights: torch.Tensor) -> None:
-    # Weights can only add up to 0 if one of them is not positive.
-    suspects = (weights <= 0).nonzero().squeeze(1)
-    lost = suspects[~links.contains(index[:, suspects])]
-    if len(lost):
-        more = f", as on {len(lost) - 1:,} or more later rows" if len(lost) > 1 else ""
-        warnings.warn(
-            f"{table.where(int(lost[0]))}: the pair's weight is 0 or adds up to 0{more}. Such "
-            "pairs are not links, though their nodes stay. Pass weight=None to keep them.",
-            stacklevel=3,
-        )

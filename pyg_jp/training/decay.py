@@ -11,9 +11,8 @@ from dataclasses import replace
 from typing import Any
 
 from pyg_jp.data.links import Links
-from pyg_jp.evaluation.metrics import likes
 from pyg_jp.nn.sampling import group_count
-from pyg_jp.training.recipe import Recipe
+from pyg_jp.settings import Settings
 
 #: β over the edge's threshold, chosen on validation links: for a softmax over all destinations,
 #: for one in many groups, whose pull fades sooner, and for the losses on pairs.
@@ -29,7 +28,7 @@ def is_automatic(links: Links, given: Mapping[str, Any]) -> bool:
 
 def noise_edge(links: Links) -> float:
     """About the second singular value of Ã in a random graph of such degrees."""
-    links = likes(links)
+    links = links.likes()
     if links.num_links == 0:  # An update can turn every like into a dislike.
         return HIGHEST_EDGE
     users, items = (degree[degree > 0].double() for degree in links.degrees())
@@ -41,27 +40,26 @@ def noise_edge(links: Links) -> float:
     return min(float(edge) * math.sqrt(empty), HIGHEST_EDGE)
 
 
-def suited(links: Links, recipe: Recipe) -> float:
-    """The decay for these links, under the recipe's layers and loss."""
+def suited(links: Links, settings: Settings) -> float:
+    """The decay for these links, under the settings' layers and loss."""
     edge, share = noise_edge(links), PAIRS
-    if recipe.loss == "softmax":
-        share = GROUPED + (EXACT - GROUPED) / group_count(links.dst.size, recipe.group_size)
-    p = sum(edge**order for order in range(recipe.num_layers + 1)) / (recipe.num_layers + 1)
+    if settings.loss == "softmax":
+        share = GROUPED + (EXACT - GROUPED) / group_count(links.dst.size, settings.group_size)
+    p = sum(edge**order for order in range(settings.num_layers + 1)) / (settings.num_layers + 1)
     return share * edge * p**2
 
 
-def matched(old: Recipe, old_links: Links, new: Recipe, new_links: Links) -> Recipe:
+def matched(old: Settings, old_links: Links, new: Settings, new_links: Links) -> Settings:
     """``new``, with its decay scaled as the threshold has moved since ``old``."""
     ratio = suited(new_links, new) / suited(old_links, old)
     # Finer than `rounded`, or many small updates would each round back to the same value.
-    return (
-        new if ratio == 1 else replace(new, weight_decay=float(f"{new.weight_decay * ratio:.5g}"))
-    )
+    decay = float(f"{new.weight_decay * ratio:.5g}")
+    return new if ratio == 1 else replace(new, weight_decay=decay)
 
 
-def carried(recipe: Recipe, given: Mapping[str, Any], old: Links, new: Links) -> Recipe:
-    """The recipe for more or fewer links of the same graph."""
-    return matched(recipe, old, recipe, new) if is_automatic(new, given) else recipe
+def carried(settings: Settings, given: Mapping[str, Any], old: Links, new: Links) -> Settings:
+    """The settings for more or fewer links of the same graph."""
+    return matched(settings, old, settings, new) if is_automatic(new, given) else settings
 
 
 def rounded(decay: float) -> float:

@@ -1,4 +1,4 @@
-"""The recipe for a graph: the paper's for a preset, else one chosen by the graph's properties."""
+"""The settings for a graph: the paper's for a preset, else chosen by the graph's properties."""
 
 import math
 from dataclasses import replace
@@ -6,14 +6,16 @@ from typing import Any
 
 import torch
 
+from pyg_jp.checks import check_choice
 from pyg_jp.data.links import Links
-from pyg_jp.evaluation.metrics import likes
-from pyg_jp.evaluation.scorers import Neighbours
+from pyg_jp.data.neighbours import Neighbours
+from pyg_jp.scorers.base import SIGNALS
+from pyg_jp.scorers.embedding import model_of
+from pyg_jp.settings import Settings
 from pyg_jp.training import decay, paper
-from pyg_jp.training.recipe import Recipe
 
 
-def choose(links: Links | None, given: dict[str, Any], validated: bool = False) -> Recipe:
+def choose(links: Links | None, given: dict[str, Any], validated: bool = False) -> Settings:
     """The defaults for these links, under the settings that the user gave."""
     defaults: dict[str, Any] = {}
     if given["method"] != "auto":
@@ -26,14 +28,23 @@ def choose(links: Links | None, given: dict[str, Any], validated: bool = False) 
         defaults = _plain(links, given["embedding_dim"])
     elif links is not None:
         # The fewer links a node has, the further it must look.
-        defaults = {"num_layers": max(round(7 * decay.noise_edge(links)), 2)}
-    recipe = Recipe(**_consistent(defaults, given) | given)
+        defaults = {"num_layers": max(round(7 * decay.noise_edge(links)), 2), "init_std": 0.5}
+    settings = checked(Settings(**_consistent(defaults, given) | given))
     if links is not None and decay.is_automatic(links, given):
-        recipe = replace(recipe, weight_decay=decay.rounded(decay.suited(links, recipe)))
-    if recipe.optimizer == "sgd" or "patience" in given:
-        return recipe
+        settings = replace(settings, weight_decay=decay.rounded(decay.suited(links, settings)))
+    if settings.optimizer == "sgd" or "patience" in given:
+        return settings
     # Validation often dips while Adam's rate is high, and peaks only once that has fallen.
-    return replace(recipe, patience=max(math.ceil(0.75 * recipe.max_steps / recipe.eval_every), 1))
+    readings = settings.max_steps / settings.eval_every
+    return replace(settings, patience=max(math.ceil(0.6 * readings), 1))
+
+
+def checked(settings: Settings) -> Settings:
+    """Refuses what the model or the scorers would, before any work is done."""
+    model_of(settings, 0)
+    for name in settings.signals or [None]:
+        check_choice("each of signals", name, list(SIGNALS))
+    return settings
 
 
 def _consistent(defaults: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
@@ -52,7 +63,7 @@ def _consistent(defaults: dict[str, Any], given: dict[str, Any]) -> dict[str, An
 
 def _plain(links: Links, width: int) -> dict[str, Any]:
     """The logistic loss with a node bias, which keeps scores comparable across sources."""
-    size, liked = links.src.size, likes(links).num_links
+    size, liked = links.src.size, links.likes().num_links
     ends = 2 if links.kind == "undirected" else 1
     outgoing, incoming = links.degrees()
     sources = outgoing + incoming if links.kind == "undirected" else outgoing
@@ -72,7 +83,7 @@ def _plain(links: Links, width: int) -> dict[str, Any]:
         "num_layers": min(max(round(28 / degree), 1), 8),
     }
     if links.signed:  # Dislikes are rare, and tell more about signs than non-links do.
-        rarity = liked / (links.num_links - liked)
+        rarity = liked / links.dislikes().num_links
         settings |= {"dislike_weight": min(max(rarity, 1.0), 5.0), "neg_weight": 0.15}
         settings |= {"weight_decay": 0.04, "num_layers": max(settings["num_layers"], 2)}
     elif links.kind == "undirected" and (degree >= 100 or closure(links) < 1.5):
@@ -87,7 +98,7 @@ def closure(links: Links, samples: int = 200_000) -> float:
     Above 1, like links to like. Below, links join unlike nodes.
     """
     generator = torch.Generator().manual_seed(0)
-    links = Links.merged("undirected", links.src, links.dst, likes(links).index)
+    links = Links.merged("undirected", links.src, links.dst, links.likes().index)
     neighbours = Neighbours(links)
     start, stray = torch.randint(len(neighbours.dst), (2, samples), generator=generator)
     middle = torch.searchsorted(neighbours.ptr, start, right=True) - 1

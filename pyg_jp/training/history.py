@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from pyg_jp.nn.kernel import Observer, Sign
-from pyg_jp.nn.sparse import Matrix
+from pyg_jp.ops.sparse import Matrix
 
 
 class History(list[dict[str, Any]]):

@@ -4,8 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,22 +12,34 @@ from tqdm.auto import tqdm
 
 from pyg_jp.checks import DivergenceError
 from pyg_jp.data.links import Links
-from pyg_jp.evaluation.validation import Validation
-from pyg_jp.nn.graph import Graph
-from pyg_jp.nn.kernel import Workspace, on_huge_pages
-from pyg_jp.training.fitted import Fitted, Parameters, factors_of, graph_of
+from pyg_jp.scorers.base import Scorer
+from pyg_jp.scorers.embedding import Embedding, graph_of, model_of
+from pyg_jp.settings import Settings
 from pyg_jp.training.history import History, Recorder
-from pyg_jp.training.recipe import Recipe
 from pyg_jp.training.sharding import Shards
+from pyg_jp.training.start import smoothed
 
-#: Adam's memory is short because a fit is: with (0.9, 0.99) it needs twice the steps.
-BETAS = (0.5, 0.9)
+#: The momentum is short because a fit is. The second moment must outlast the gaps between the
+#: rare, large pushes of a grouped loss: a short one clips them, and the steady pull then wins.
+BETAS = (0.5, 0.999)
 
 #: Seconds before the progress bar appears, so that short fits show none.
 BAR_DELAY = 0.5
 
 #: Gets each step's row of the history, and returns True to stop the run.
 Callback = Callable[[dict[str, Any]], bool | None]
+#: ``embedding.weight``, and ``bias`` if there is one.
+Parameters = dict[str, Tensor]
+
+
+class Validation(NamedTuple):
+    """A metric, higher being better. ``parts(scorer, n)`` reads it on n parts of its links."""
+
+    name: str
+    parts: Callable[[Scorer, int], list[float]]
+
+    def __call__(self, scorer: Scorer) -> float:
+        return self.parts(scorer, 1)[0]
 
 
 @dataclass
@@ -42,51 +53,26 @@ class Progress:
 
 
 class Run:
-    """One fit, from a seeded start or from given parameters.
-
-    Args:
-        steps: Runs exactly this many. By default ``recipe.max_steps``, or until validation stalls.
-    """
+    """The training of one embedding, from a seeded start or from given parameters."""
 
     def __init__(
-        self,
-        links: Links,
-        recipe: Recipe,
-        seed: int,
-        shards: Shards,
-        steps: int | None = None,
-        start: Parameters | None = None,
-        betas: tuple[float, float] = BETAS,
+        self, links: Links, settings: Settings, shards: Shards, start: Parameters | None = None
     ) -> None:
         self.began = time.perf_counter()
-        self.links, self.recipe, self.shards = links, recipe, shards
-        self.steps = recipe.max_steps if steps is None else steps
-        self.patience = recipe.patience if steps is None else math.inf
-        self.graph = graph_of(links, recipe, shards.device)
-        self.model = recipe.model(self.graph, seed, shards.columns(recipe.embedding_dim))
-        self.model.total = shards.total if shards.count > 1 else None
-        if shards.device.type == "cpu":
-            self.model.embedding.weight.data = on_huge_pages(self.model.embedding.weight)
-        self.parameters = dict(self.model.named_parameters())
-        if start is None:
-            self._draw_start(seed)
-        else:
-            self._assign(shards.own(start))
+        self.links, self.settings, self.shards = links, settings, shards
+        self.steps = settings.max_steps if settings.steps is None else settings.steps
+        self.patience = settings.patience if settings.steps is None else math.inf
+        self.graph = graph_of(links, settings, shards.device)
+        columns = shards.columns(settings.embedding_dim)
+        self.model = model_of(settings, self.graph.num_nodes, columns, shards.all_reduce)
+        self.parameters = dict(self.model.to(shards.device).named_parameters())
+        self._assign(shards.own(start or self._start()))
         self.optimizer = None
-        if recipe.optimizer == "adam":
+        if settings.optimizer == "adam":
             self.optimizer = torch.optim.Adam(
-                self.parameters.values(), recipe.lr, betas, eps=1e-4, fused=True
+                self.parameters.values(), settings.lr, BETAS, eps=1e-4, fused=True
             )
         self.progress, self.best = Progress(), Parameters()
-
-    @cached_property
-    def tiled(self) -> Graph:
-        """The graph as steps read it. The fitted model keeps the plain one, which is smaller."""
-        if self.shards.device.type != "cpu":
-            return self.graph
-        model, targets = self.model, self.recipe.loss == "softmax" and not self.recipe.bias
-        norm = model.conv.method.norm if model.num_layers else None
-        return self.graph.tiled(model.embedding_dim, norm, targets)
 
     def train(
         self,
@@ -98,21 +84,15 @@ class Run:
         # The clock counts preparation and steps, but neither validation nor callbacks.
         seconds = history[-1]["seconds"] if history else time.perf_counter() - self.began
         quiet = True if self.shards.rank else None  # None shows the bar on a terminal only.
-        with tqdm(
-            desc="fit",
-            total=self.steps,
-            initial=len(history),
-            disable=quiet,
-            leave=False,
-            delay=BAR_DELAY,
-        ) as bar:
+        look = {"desc": "fit", "disable": quiet, "leave": False, "delay": BAR_DELAY}
+        with tqdm(total=self.steps, initial=len(history), **look) as bar:
             while len(history) < self.steps and self.progress.stale < self.patience:
                 started = time.perf_counter()
                 measured = self._step(record)
                 seconds += time.perf_counter() - started
                 row = {"step": len(history) + 1, "seconds": seconds} | measured
                 history.append(row)
-                due = row["step"] % self.recipe.eval_every == 0 or row["step"] == self.steps
+                due = row["step"] % self.settings.eval_every == 0 or row["step"] == self.steps
                 if validation and due:
                     row[validation.name] = self._validate(validation)
                     bar.set_postfix({validation.name: row[validation.name]}, refresh=False)
@@ -123,29 +103,31 @@ class Run:
         if history:  # A loss that starts near chance has no reason to grow.
             kept = history[min(self.progress.best_step or len(history), len(history) - 1)]
             if kept["loss"] > 10 * (abs(history[0]["loss"]) + self.links.num_links + 10):
-                raise DivergenceError(self.recipe.lr)
+                raise DivergenceError(self.settings.lr)
         return self
 
-    def finish(self) -> Fitted:
+    def finish(self) -> Embedding:
         """The best state if the run was validated, else the last, whole in every process."""
-        self.optimizer, self.tiled = None, self.graph
+        self.optimizer = None
         self.model.zero_grad()
-        self.model.workspace = Workspace()
         self._assign(self.best)
-        if self.links.kind == "bipartite" and self.recipe.method == "auto":
+        if self.links.kind == "bipartite" and self.settings.method == "auto":
             self._average_idle_sources()
-        recipe = self.recipe
-        if self.best and recipe.optimizer == "sgd":
-            # Only its length restrains such a fit, so a refit or an update must know the best one.
-            recipe = replace(recipe, max_steps=self.progress.best_step)
-        fitted = Fitted(self.links, recipe, self.graph, self.model)
+        model = self.model
         if self.shards.count > 1:
-            whole = self.shards.gather(self.parameters, self.recipe.embedding_dim)
-            fitted = Fitted.of(self.links, recipe, self.graph, whole)
-            self.shards.share(fitted.model)
-        if not fitted.factors.finite():
-            raise DivergenceError(self.recipe.lr)
-        return fitted
+            whole = self.shards.gather(self.parameters, self.settings.embedding_dim)
+            model = model_of(self.settings, self.graph.num_nodes).to(self.shards.device)
+            model.load_state_dict(model.state_dict() | whole)
+            if model.bias is not None:  # The first process has it, and the others have zeros.
+                self.shards.all_reduce(model.bias)
+        return self._checked(Embedding(model, self.graph))
+
+    @property
+    def stopped(self) -> Settings:
+        """The settings that repeat this run without its validation."""
+        if self.best and self.settings.optimizer == "sgd":  # Only its length restrains such a fit.
+            return replace(self.settings, max_steps=self.progress.best_step)
+        return self.settings
 
     def snapshot(self) -> dict[str, Tensor]:
         """The parameters, the best ones and Adam's moments, whole in the first process."""
@@ -154,7 +136,7 @@ class Run:
             tensors[name] = parameter
             for moment in ("exp_avg", "exp_avg_sq") if self.optimizer else ():
                 tensors[f"{moment}/{name}"] = self.optimizer.state[parameter][moment]  # type: ignore[union-attr]
-        return self.shards.gather(tensors, self.recipe.embedding_dim)
+        return self.shards.gather(tensors, self.settings.embedding_dim)
 
     def resume(self, snapshot: dict[str, Tensor], progress: Progress) -> None:
         tensors, steps = self.shards.own(snapshot), len(progress.history)
@@ -167,33 +149,26 @@ class Run:
                 state = {m: tensors[f"{m}/{name}"].clone() for m in ("exp_avg", "exp_avg_sq")}
                 self.optimizer.state[parameter] = state | {"step": parameter.new_tensor(steps)}
 
-    def adopt(self, parameters: Parameters, progress: Progress, recipe: Recipe) -> None:
-        """Takes over the result of a run that has ended, leaving no step to do."""
-        self._assign(self.shards.own(parameters))
-        self.progress, self.steps, self.recipe = progress, len(progress.history), recipe
-
     def _step(self, record: bool) -> dict[str, float]:
         if self.optimizer:
-            # The full rate for half the run, then down to a tenth, which averages the noise out.
+            # The full rate for half the run. Then it fades, which averages the noise out.
             left = 1 - len(self.progress.history) / self.steps
-            self.optimizer.param_groups[0]["lr"] = self.recipe.lr * min(1, 0.1 + 1.8 * left)
+            self.optimizer.param_groups[0]["lr"] = self.settings.lr * min(1, 2 * left)
         recorder = Recorder(self.model.embedding.weight) if record else None
         try:
-            loss = float(self.model.step(self.tiled, optimizer=self.optimizer, observer=recorder))
+            loss = float(self.model.step(self.graph, optimizer=self.optimizer, observer=recorder))
         except DivergenceError:
             loss = math.nan  # Raised below, with the rate that the user set.
         if not math.isfinite(loss):
-            raise DivergenceError(self.recipe.lr)
+            raise DivergenceError(self.settings.lr)
         if recorder is None:
             return {"loss": loss}
-        norms = {k: float(self.shards.total(v).sqrt()) for k, v in recorder.squares.items()}
+        norms = {k: float(self.shards.all_reduce(v).sqrt()) for k, v in recorder.squares.items()}
         return {"loss": loss} | recorder.means() | norms
 
     def _validate(self, validation: Validation) -> float:
-        factors, progress = factors_of(self.model, self.graph), self.progress
-        if not factors.finite():
-            raise DivergenceError(self.recipe.lr)
-        value = validation(factors)
+        progress = self.progress
+        value = validation(self._checked(Embedding(self.model, self.graph)))
         if math.isnan(value):
             raise ValueError("the validation metric gave NaN; make it return a number")
         # Plain descent from a small start lingers at chance, which is no reason to give up.
@@ -205,13 +180,21 @@ class Run:
             self.best = {name: parameter.clone() for name, parameter in self.parameters.items()}
         return value
 
-    def _draw_start(self, seed: int) -> None:
-        """Draws whole rows on the CPU, so that every device and sharding has the same start."""
-        generator, width = torch.Generator().manual_seed(seed), self.recipe.embedding_dim
-        columns = self.shards.columns(width)
-        for rows in self.model.embedding.weight.split(2**14):
-            drawn = torch.randn(len(rows), width, generator=generator, dtype=rows.dtype)
-            rows.copy_(drawn[:, columns.start : columns.stop] * self.recipe.init_std)
+    def _checked(self, embedding: Embedding) -> Embedding:
+        if not embedding.finite():
+            raise DivergenceError(self.settings.lr)
+        return embedding
+
+    @torch.no_grad()
+    @torch.autocast("cpu", enabled=False)
+    def _start(self) -> Parameters:
+        """Whole rows, drawn on the CPU, so that every device and sharding has the same start."""
+        settings, generator = self.settings, torch.Generator().manual_seed(self.settings.seed)
+        shape = self.graph.num_nodes, settings.embedding_dim
+        x = torch.randn(shape, generator=generator, dtype=torch.float32).to(self.shards.device)
+        if self.links.kind == "bipartite" and settings.method == "auto":
+            x = smoothed(x, self.graph, self.model.conv.hop)
+        return {"embedding.weight": x.mul_(settings.init_std)}
 
     def _average_idle_sources(self) -> None:
         """A user without links has learned nothing. The average user's list beats a random one."""

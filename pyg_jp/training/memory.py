@@ -6,20 +6,21 @@ import psutil
 import torch
 
 from pyg_jp.data.links import Links
-from pyg_jp.nn.method import Method
-from pyg_jp.training.recipe import Recipe
+from pyg_jp.scorers.embedding import model_of
+from pyg_jp.settings import Settings
 from pyg_jp.training.sharding import Shards
 
 
-def estimate(links: Links, recipe: Recipe, processes: int = 1) -> int:
+def estimate(links: Links, settings: Settings, processes: int = 1) -> int:
     """The bytes that one process needs at its peak, beyond the data that it was given."""
     nodes = links.src.size + (0 if links.kind == "undirected" else links.dst.size)
+    width, wider = settings.embedding_dim, bool(settings.bias or settings.negative_dims)
     # X, M and two hops; Adam's moments; the best state; the two factors with signs or a bias.
-    matrices = 5 + 2 * (recipe.optimizer == "adam") + 2 * bool(recipe.bias or recipe.negative_dims)
+    matrices = 5 + 2 * (settings.optimizer == "adam") + 2 * wider
     # At the end each process holds the whole of X and Z, and a hop between them.
-    floats = max(matrices * -(-recipe.embedding_dim // processes), 4 * recipe.embedding_dim)
-    method = Method.resolve("mf" if recipe.method == "auto" else recipe.method, 0, recipe.window)
-    per_link = 130 if recipe.loss == "softmax" else 330 + 200 * max(method.b2 - 1, 0)
+    floats = max(matrices * -(-width // processes), 4 * width)
+    method = model_of(settings, 0).conv.method
+    per_link = 130 if settings.loss == "softmax" else 330 + 200 * max(method.b2 - 1, 0)
     return nodes * (4 * floats + 40) + links.num_links * per_link
 
 
@@ -34,11 +35,11 @@ def available(device: torch.device) -> int:
     return free
 
 
-def check(links: Links, recipe: Recipe, shards: Shards) -> None:
-    needed, free = estimate(links, recipe, shards.count), available(shards.device)
+def check(links: Links, settings: Settings, shards: Shards) -> None:
+    needed, free = estimate(links, settings, shards.count), available(shards.device)
     if shards.any(needed > free):
         raise MemoryError(
             f"this fit needs about {needed / 1e9:,.1f} GB on {shards.device}, and "
-            f"{free / 1e9:,.1f} GB are free; lower embedding_dim (now {recipe.embedding_dim}), "
+            f"{free / 1e9:,.1f} GB are free; lower embedding_dim (now {settings.embedding_dim}), "
             "drop nodes without links, or share it between machines with torchrun"
         )

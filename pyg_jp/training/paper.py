@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from pyg_jp.nn.method import Method
-from pyg_jp.training.recipe import Recipe
+from pyg_jp.settings import Settings
 
 #: With validation, early stopping ends a run. This only bounds the slowest rates.
 TRIAL_STEPS = 300
@@ -27,15 +27,15 @@ def protocol(method: str | Method) -> dict[str, Any]:
     }
 
 
-def grid(recipe: Recipe) -> Iterator[dict[str, Any]]:
+def grid(settings: Settings) -> Iterator[dict[str, Any]]:
     """What the paper tunes: the learning rate, and LightGCN's layers."""
     # Adam's trials are annealed, and always run to their end.
-    steps = TRIAL_STEPS if recipe.optimizer == "sgd" else recipe.max_steps
+    steps = TRIAL_STEPS if settings.optimizer == "sgd" else settings.max_steps
     for factor in (1, 1 / 3, 3, 1 / 10, 10):
-        change = {"lr": float(f"{recipe.lr * factor:.2g}"), "max_steps": steps}
+        change = {"lr": float(f"{settings.lr * factor:.2g}"), "max_steps": steps}
         # A lower rate stays at chance for longer, so its patience must stretch too.
-        change["eval_every"] = max(round(recipe.eval_every / factor), 1)
-        for layers in (3, 1, 5) if recipe.method == "lightgcn" else (recipe.num_layers,):
+        change["eval_every"] = max(round(settings.eval_every / factor), 1)
+        for layers in (3, 1, 5) if settings.method == "lightgcn" else (settings.num_layers,):
             yield change | {"num_layers": layers}
 
 

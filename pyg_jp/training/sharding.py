@@ -10,9 +10,22 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from pyg_jp.checks import check_choice
+
 #: A process that dies closes its connections, which ends the others at once. This is for one
 #: that hangs, and must outlast the differences in the time that processes take to read the data.
 TIMEOUT = timedelta(minutes=5)
+
+
+def checked_device(device: str | torch.device | None) -> torch.device:
+    try:
+        device = torch.device(device or "cpu")
+    except RuntimeError:
+        raise ValueError(f"device must be 'cpu', 'cuda' or 'cuda:N', not {device!r}") from None
+    check_choice("device", device.type, ("cpu", "cuda"))
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise ValueError(f"torch finds no GPU {str(device)!r}; use device='cpu'")
+    return device
 
 
 @dataclass(frozen=True)
@@ -21,7 +34,7 @@ class Shards:
 
     rank: int = 0
     count: int = 1
-    device: torch.device = torch.device("cpu")  # noqa: RUF009
+    device: torch.device = torch.device("cpu")
 
     @staticmethod
     def join(device: torch.device, distributed: bool) -> "Shards":
@@ -45,7 +58,7 @@ class Shards:
         rank = self.rank if rank is None else rank
         return range(width * rank // self.count, width * (rank + 1) // self.count)
 
-    def total(self, part: Tensor) -> Tensor:
+    def all_reduce(self, part: Tensor) -> Tensor:
         """The sum of a tensor over all processes."""
         if self.count > 1:
             part = part.contiguous()  # gloo would change the wrong elements of a strided view.
@@ -55,7 +68,7 @@ class Shards:
     def any(self, flag: bool) -> bool:
         if self.count == 1:
             return flag
-        return bool(self.total(torch.tensor(float(flag), device=self.device)))
+        return bool(self.all_reduce(torch.tensor(float(flag), device=self.device)))
 
     def check_same(self, *things: Tensor | str | None) -> None:
         """Refuses to go on unless all processes were given the same things."""
@@ -65,7 +78,7 @@ class Shards:
         for thing in things:
             data = thing.contiguous().numpy().data if isinstance(thing, Tensor) else None
             checksum = zlib.crc32(str(thing).encode() if data is None else data, checksum)
-        total = int(self.total(torch.tensor(checksum, device=self.device)))
+        total = int(self.all_reduce(torch.tensor(checksum, device=self.device)))
         if self.any(total != checksum * self.count):
             raise ValueError(
                 "the processes were given different links, settings or seeds; give all the same, "
@@ -84,24 +97,17 @@ class Shards:
         return mine
 
     def gather(self, mine: dict[str, Tensor], width: int) -> dict[str, Tensor]:
-        """The inverse of ``own``, on the first process's CPU. The others get nothing."""
+        """The inverse of ``own``, on the CPU. Only the first process has the vectors."""
         if self.count == 1:
             return mine
         whole = {name: value.cpu() for name, value in mine.items() if value.dim() == 1}
         for name in sorted(mine.keys() - whole.keys()):
-            if self.rank > 0:
-                dist.send(mine[name], 0)
-                continue
-            parts = [mine[name].cpu()]
-            for rank in range(1, self.count):  # In turn, because shards differ in width.
-                part = mine[name].new_empty(len(mine[name]), len(self.columns(width, rank)))
-                dist.recv(part, rank)
+            parts = []
+            for rank in range(self.count):  # In turn, because shards differ in width.
+                part = mine[name]
+                if rank != self.rank:
+                    part = part.new_empty(len(part), len(self.columns(width, rank)))
+                dist.broadcast(part, rank)
                 parts.append(part.cpu())
             whole[name] = torch.cat(parts, dim=1)
         return whole
-
-    def share(self, model: torch.nn.Module) -> None:
-        """Gives every process the first one's parameters."""
-        if self.count > 1:
-            for parameter in model.parameters():
-                dist.broadcast(parameter, 0)

@@ -57,8 +57,8 @@ def test_h_is_the_next_step_under_any_loss_and_with_dislikes(settings):
 def test_a_predictors_h_gives_the_step_that_it_did_not_take(splits):
     short, longer = (LinkPredictor("lightgcn", steps=n).fit(splits[0]) for n in (3, 4))
     found = step_matrices(short)
-    assert_close(found.h @ found.x, longer.fitted.model.embedding.weight)
-    assert found.x.equal(short.fitted.model.embedding.weight)
+    assert_close(found.h @ found.x, longer.fitted.embedding.model.embedding.weight)
+    assert found.x.equal(short.fitted.embedding.model.embedding.weight)
 
 
 def test_refusals_name_their_cure():

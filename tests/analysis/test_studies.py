@@ -28,7 +28,7 @@ def test_a_rate_that_diverges_with_a_later_seed_gives_way(splits, monkeypatch):
     fit = LinkPredictor.fit
 
     def fragile(self, *args, **kwargs):
-        if (self.options.seed, self.options.given["lr"]) == (1, 0.3):
+        if (self.given["seed"], self.given["lr"]) == (1, 0.3):
             raise DivergenceError(0.3)
         return fit(self, *args, **kwargs)
 

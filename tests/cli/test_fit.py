@@ -1,3 +1,4 @@
+import itertools
 from pathlib import Path
 
 import pandas as pd
@@ -5,10 +6,9 @@ import pytest
 import torch
 
 from pyg_jp import LinkPredictor, read_edges
-from pyg_jp.cli import quality
 from pyg_jp.data.links import links_of
 from pyg_jp.training import tuning
-from pyg_jp.training.loop import Run
+from pyg_jp.training.loop import Run, Validation
 from pyg_jp.transforms import LinkSplit
 
 FIT = "fit plays.csv --dim 8 --steps 20 --format jsonl"
@@ -34,7 +34,7 @@ def test_one_kind_of_node(run, plays, flag, kind):
     rows = run(f"{FIT} {flag} -o out").rows
     assert [row["scorer"] for row in rows] == ["model", "adamic_adar"]
     assert rows[0]["auc"] > 0.8
-    assert LinkPredictor.load("out").fitted.links.kind == (kind or "directed")
+    assert LinkPredictor.load("out").links.kind == (kind or "directed")
 
 
 @pytest.mark.parametrize("flags", ["", "--tune", "--directed"])
@@ -42,7 +42,7 @@ def test_a_tiny_table_still_gives_a_model(run, flags):
     Path("tiny.csv").write_text("user,item\nu1,a1\nu2,a2\n")
     result = run(f"fit tiny.csv -o out --steps 2 {flags}")
     assert result.out == "" and "Too few links" in result.err
-    assert LinkPredictor.load("out").fitted.links.num_links == 2
+    assert LinkPredictor.load("out").links.num_links == 2
 
 
 @pytest.mark.parametrize("path", ["plays.csv", ".", "plays.csv/model"])
@@ -62,33 +62,29 @@ def test_table_options_and_settings_arrive(run):
     )
     predictor = LinkPredictor.load("out")
     assert predictor.ids == (["Jörg", "Ann"], ["x", "y"])
-    assert predictor.fitted.links.weight.tolist() == [1.5, 2.5]
-    assert predictor.fitted.links.time.diff().tolist() == [86400]
+    assert predictor.links.weight.tolist() == [1.5, 2.5]
+    assert predictor.links.time.diff().tolist() == [86400]
     assert predictor.settings.items() >= {"seed": 7, "num_layers": 2, "bias": True}.items()
 
 
-def test_the_latest_links_can_be_held_out(frame):
-    data = read_edges(frame.assign(day=frame.index), time="day")
-    held = quality.split(data, links_of(data), 0.1, "time", 0)
-    assert sorted(held.links.time.tolist()) == list(range(540, 600))
-
-
 def test_tuning_never_sees_the_links_that_are_measured(run, plays, monkeypatch):
-    seen, real = [], tuning.tune
+    seen = []
 
-    def tune(links, *rest):
-        seen.append(links)
-        recipe, trials = real(links, *rest[:-1], 2)
-        return type(recipe)(**recipe.settings | {"weight_decay": 0.123}), trials
+    def better(self, parts):
+        seen.append(self.links)
+        return True
 
-    monkeypatch.setattr(tuning, "tune", tune)
+    monkeypatch.setattr(tuning, "_moves", lambda _: [[lambda _: {"weight_decay": 0.05}]])
+    monkeypatch.setattr(tuning.Search, "_beyond_noise", better)
+    values = itertools.count()
+    monkeypatch.setattr(Validation, "__call__", lambda *_: next(values))
     assert "After 2 trials" in run(f"{FIT} --tune -o out").err
-    data = read_edges(plays)
-    held = quality.split(data, links_of(data), 0.1, "random", 0).links
-    assert len(seen) == 1 and not seen[0].contains(held.index).any()
+    held = LinkSplit(0, 0.1)(read_edges(plays))[2]["to"].edge_label_index
+    assert seen and not any(links.contains(held).any() for links in seen)
     final = LinkPredictor.load("out")
-    assert final.fitted.links.num_links == 600
-    assert 0.1 < final.settings["weight_decay"] < 0.123  # All links need a little less.
+    assert final.links.num_links == 600
+    assert 0.03 < final.settings["weight_decay"] < 0.05  # All links need a little less.
+    assert "weight_decay" not in final.given  # So that it keeps following the degrees.
 
 
 def test_an_interrupted_fit_resumes_to_the_same_model(run, plays, model, monkeypatch):
@@ -108,13 +104,9 @@ def test_an_interrupted_fit_resumes_to_the_same_model(run, plays, model, monkeyp
     assert same(LinkPredictor.load("out"), model)
 
 
-@pytest.mark.parametrize("bipartite", [True, False])
-def test_a_sample_keeps_every_link_of_its_sources(frame, monkeypatch, bipartite):
-    monkeypatch.setattr(quality, "SOURCES", 7)
-    links = links_of(read_edges(frame, bipartite=bipartite))
-    sources, counts = quality.sampled(links, 0).index[0].unique(return_counts=True)
-    assert len(sources) == 7
-    assert counts.equal(links.edge_attrs()["edge_index"][0].bincount()[sources])
+def test_a_large_table_is_measured_on_a_sample_of_sources(run, plays, monkeypatch):
+    monkeypatch.setattr("pyg_jp.cli.training.SOURCES", 7)
+    assert "Measured on 7 sources" in run(f"{FIT} -o out").err
 
 
 def test_quality_by_time_is_measured_without_later_plays(frame, run, monkeypatch):

@@ -12,7 +12,7 @@ from pyg_jp import LinkPredictor, read_edges
 
 
 def pairs(path="model"):
-    links = LinkPredictor.load(path).fitted.links
+    links = LinkPredictor.load(path).links
     ends = links.src.labels(links.index[0]).tolist(), links.dst.labels(links.index[1]).tolist()
     weights = [None] * links.num_links if links.weight is None else links.weight.tolist()
     return dict(zip(zip(*ends, strict=True), weights, strict=True))
@@ -132,11 +132,11 @@ def test_evaluate_measures_and_counts_unknown_ids(run, model):
     ours, baseline = result.rows
     assert (ours["recall@2"], ours["mrr@2"], ours["links"], ours["unknown_links"]) == (0.5, 1, 2, 2)
     assert baseline["scorer"] == "resource_allocation"
-    assert "warning: leaving out 2 of the table's 4 links for unknown ids" in result.err
+    assert "warning: Leaving out 2 of 4 links for unknown ids" in result.err
 
 
 def test_evaluate_refuses_links_that_were_trained_on(run, refused, plays, model, frame):
-    assert "trained on 600 of the table's 600 links" in refused("evaluate model plays.csv")
+    assert "trained on 600 of these 600 links" in refused("evaluate model plays.csv")
     run("fit plays.csv --no-bipartite -o model --holdout 0 --steps 1")
     write(f"{frame.artist[0]},u0\nu0,u1\n")
     assert "trained on 1 of" in refused("evaluate model new.csv --no-header")

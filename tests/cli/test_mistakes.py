@@ -40,9 +40,9 @@ def test_a_mistake_gives_one_line(run, plays, model, line, code, words):
 
 
 def test_a_warning_is_one_line(run):
-    Path("t.csv").write_text("user,item,w\nu1,a1,1\nu2,a2,0\n")
-    first = run("fit t.csv --weight w -o m --steps 1").err.splitlines()[0]
-    assert first.startswith("warning: Line 3") and first.endswith("Pass no --weight to keep them.")
+    Path("t.csv").write_text("user,item\nu1,a1\nu2,u2\n")
+    first = run("fit t.csv --directed -o m --steps 1 --holdout 0").err.splitlines()[1]
+    assert first == "warning: Ignoring 1 self-loop: a node is never predicted for itself."
 
 
 @pytest.mark.parametrize(

@@ -35,7 +35,7 @@ def test_merging_equals_a_dictionary(rows, directed):
     for u, v, w, t in rows:
         total, first = merged.get((u, v), (0, t))
         merged[u, v] = (total + w, min(first, t))
-    expected = sorted((p, v) for p, v in merged.items() if v[0] and (directed or p[0] <= p[1]))
+    expected = sorted((p, v) for p, v in merged.items() if directed or p[0] <= p[1])
 
     columns = torch.tensor(rows, dtype=torch.long).view(-1, 4).T
     before = columns.clone()
@@ -46,7 +46,7 @@ def test_merging_equals_a_dictionary(rows, directed):
     assert table(links_of(links.to_data(), directed=directed)) == expected
     assert columns.equal(before)
     grid = torch.cartesian_prod(torch.arange(-1, 6), torch.arange(-1, 6))
-    linked = [merged.get(tuple(pair), [0])[0] != 0 for pair in grid.tolist()]
+    linked = [tuple(pair) in merged for pair in grid.tolist()]
     assert links.contains(grid.T).tolist() == linked
 
 
@@ -56,7 +56,6 @@ def test_repeats_without_weights_are_one_link():
     assert links.index.T.tolist() == [[0, 1], [2, 2]]
     assert type(links.index) is torch.Tensor
     assert (links.weight, links.time, links.src.size) == (None, None, 6)
-    assert links.select(torch.tensor([1, 0, 1])).index.equal(links.index)
 
 
 @pytest.mark.parametrize(

@@ -58,5 +58,6 @@ def test_union_keeps_old_rows():
     assert Nodes("user", 5).union(Nodes("user", 3))[0].size == 5
     with pytest.raises(ValueError, match="only one"):
         named("a").union(Nodes("user", 1))
-    with pytest.raises(ValueError, match="same type"):
-        named("7").union(named(7))
+    assert named("8", "7").union(named(7))[1].tolist() == [1]
+    with pytest.raises(ValueError, match="'007' is not"):
+        named(7).union(named("7", "007"))

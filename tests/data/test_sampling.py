@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from pyg_jp.data.links import Links
 from pyg_jp.data.nodes import Nodes
-from pyg_jp.data.sampling import hold_out, sample_non_links
+from pyg_jp.data.sampling import hold_out, sample_non_links, with_non_links
 
 CANDIDATES = {
     "bipartite": set(product(range(4), range(6))),
@@ -46,9 +46,11 @@ def test_draws_are_uniform():
 @pytest.mark.parametrize("free", [[], [(0, 1)]])
 def test_hold_out_takes_the_negatives_that_exist(free):
     edges = CANDIDATES["bipartite"] - set(free)
-    kept, held = hold_out(build("bipartite", edges), 0.25, seed=1, negatives=True)
+    held, again = (
+        hold_out(build("bipartite", edges), 0.25, torch.Generator().manual_seed(1)) for _ in "12"
+    )
     assert held.links.num_links == len(edges) // 4
-    assert sorted(pairs(kept.index) + pairs(held.links.index)) == sorted(edges)
-    assert pairs(held.negatives) == free if free else held.negatives is None
-    again, _ = hold_out(build("bipartite", edges), 0.25, seed=1, negatives=False)
-    assert again.index.equal(held.known.index)
+    assert sorted(pairs(held.known.index) + pairs(held.links.index)) == sorted(edges)
+    assert again.known.index.equal(held.known.index)
+    negatives = with_non_links(held, 5, torch.Generator()).negatives
+    assert pairs(negatives) == free if free else negatives is None

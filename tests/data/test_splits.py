@@ -4,7 +4,7 @@ from torch_geometric.data import Data, HeteroData
 from torch_geometric.transforms import RandomLinkSplit
 from torch_geometric.utils import to_undirected
 
-from pyg_jp.data.splits import held_out, training_links
+from pyg_jp.data.labels import held_out, training_links
 from pyg_jp.transforms import LinkSplit
 
 RATES, RATED = ("user", "rates", "item"), ("item", "rated_by", "user")
@@ -75,7 +75,7 @@ def test_splits_in_the_wrong_place_are_refused(graph):
         held_out(train, training_links(train))
     with pytest.raises(ValueError, match=r"leaks: 4 of its 4.*training links"):
         held_out(test, training_links(graph()))
-    with pytest.raises(ValueError, match="no held-out links"):
+    with pytest.raises(ValueError, match="trained on 32 of these 40 links"):
         held_out(graph(), training_links(train))
 
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from pyg_jp.data.splits import held_out, training_links
+from pyg_jp.data.labels import held_out, training_links
 from pyg_jp.datasets import Elect, Gowalla, LastFM2K
 
 TO = ("user", "to", "item")

@@ -6,13 +6,14 @@ import pytest
 import torch
 from torch_geometric.data import Data
 
+from pyg_jp.data.labels import HeldOut
 from pyg_jp.data.links import Links, links_of
 from pyg_jp.data.nodes import Nodes
-from pyg_jp.data.splits import HeldOut
 from pyg_jp.datasets.ogb_loader import import_ogb
 from pyg_jp.evaluation.baselines import BASELINES, Baseline
-from pyg_jp.evaluation.metrics import pair_metrics, ranking_metrics, report
-from pyg_jp.evaluation.scorers import Factors
+from pyg_jp.evaluation.metrics import pair_metrics, ranking_metrics
+from pyg_jp.evaluation.report import report
+from pyg_jp.scorers.factors import Factors
 
 
 def links(pairs, users=2, items=4):
@@ -44,7 +45,10 @@ def test_a_report_worked_out_by_hand():
             "map@2": (1 / 4 + 1) / 2,
             "hit_ratio@2": 1,
             "mrr@2": (1 / 2 + 1) / 2,
+            "sources": 2,
+            "links": 3,
             "cold_links": 2,
+            "unknown_links": 0,
         }
     )
 

@@ -174,7 +174,7 @@ def test_replaces_pyg_lightgcn(alpha, normalize, one_way):
 
 @pytest.mark.parametrize("fuse", [True, False])
 def test_buffered_steps_equal_the_layer(fuse, monkeypatch):
-    monkeypatch.setattr("pyg_jp.nn.sparse.PIECE", 17)
+    monkeypatch.setattr("pyg_jp.ops.sparse.PIECE", 17)
     c = Case(weighted=True)
     model, x = model_on(c), c.x
     model.conv.fuse = fuse

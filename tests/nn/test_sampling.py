@@ -10,8 +10,8 @@ from torch.testing import assert_close
 
 from pyg_jp import Graph, JustPropagate, Method, PropagationConv
 from pyg_jp.nn import sampling, weights
-from pyg_jp.nn.sparse import Pairs
-from pyg_jp.nn.topk import top_k
+from pyg_jp.ops.pairs import Pairs
+from pyg_jp.ops.topk import top_k
 
 
 def rng(seed=0):
@@ -25,13 +25,13 @@ def bipartite(links, size):
 @pytest.mark.parametrize("by_popularity", [False, True])
 def test_negatives_are_items_that_the_user_lacks(by_popularity):
     graph = bipartite([[0, 1, 2, 3, 4, 5], [0, 0, 0, 1, 1, 1]], (6, 2))
-    drawn = sampling.negatives(graph, graph.links, rng(), by_popularity)
+    drawn = sampling.negatives(graph, graph.pairs, rng(), by_popularity)
     assert (drawn.dst - 6).tolist() == [1, 1, 1, 0, 0, 0]
 
 
 def test_a_node_linked_to_everything_gets_no_negatives():
     graph = bipartite([[0, 0, 1], [0, 1, 0]], (2, 2))
-    assert sampling.negatives(graph, graph.links, rng()).weight.tolist() == [0, 0, 1]
+    assert sampling.negatives(graph, graph.pairs, rng()).weight.tolist() == [0, 0, 1]
     model = JustPropagate(4, 2, 1, num_src=2, seed=0, init_std=0.5)
     assert model.step(graph) > model.step(graph)
 
@@ -40,7 +40,7 @@ def test_a_node_linked_to_everything_gets_no_negatives():
 def test_negatives_are_never_links_or_loops(seed, by_popularity):
     c = Case(seed=seed)
     graph = Graph(c.edge_index, c.size)
-    drawn = sampling.negatives(graph, graph.links, rng(seed), by_popularity)
+    drawn = sampling.negatives(graph, graph.pairs, rng(seed), by_popularity)
     assert not c.a[drawn.src, drawn.dst].any()
     assert (drawn.src != drawn.dst).all()
 
@@ -115,7 +115,7 @@ def test_a_grouped_step_equals_autograd_on_the_same_groups(kind, monkeypatch):
         dst = dst[: len(dst) - spare.sum()].tolist()
         dealt += dst
         for u in src[real].tolist():
-            others = [v for v in dst if graph.twin is None or v != u + graph.twin]
+            others = [v for v in dst if kind == "bipartite" or v != u + graph.destinations.start]
             degree, mean, extra = a[u].sum(), a[u] @ s[u] / a[u].sum(), a[u].sign().sum() * 5 / 6
             odds = (6 * (s[u, others] - mean).exp().sum() + extra) / (47 + extra)
             total += degree * (math.log(47) + (1 + extra / 47) * odds.log())
@@ -144,9 +144,15 @@ def test_top_k_equals_sorting_the_masked_matrix(height, width, k):
     hidden = torch.rand(height, width, generator=rng()) < 0.3
     expected, place = scores.masked_fill(hidden, -torch.inf).sort(descending=True)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("pyg_jp.nn.topk.CHUNK", 1)
+        patch.setattr("pyg_jp.ops.topk.CHUNK", 1)
         values, columns = top_k(
             scores.__getitem__, torch.arange(height), width, k, hidden.nonzero().T
         )
     assert values.equal(expected[:, :k])
     assert columns.equal(place.masked_fill(expected.isinf(), -1)[:, :k])
+
+
+def test_repeated_and_unsorted_pairs_make_a_valid_sparse_tensor():
+    x, (src, dst) = torch.randn(5, 3, generator=rng()), torch.randint(5, (2, 40), generator=rng())
+    with torch.sparse.check_sparse_tensor_invariants():
+        assert_close(Pairs(src, dst, torch.ones(40), 5).scores(x, x), (x[src] * x[dst]).sum(1))

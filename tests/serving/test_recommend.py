@@ -113,7 +113,7 @@ def test_update_without_steps_keeps_old_rows_in_place(kind):
 def test_links_without_weights_join_a_weighted_model_as_typical_ones():
     predictor = LinkPredictor(steps=1).fit(read_edges(PLAYS.assign(n=500), weight="n"))
     predictor.update(read_edges(pd.DataFrame({"user": ["u100"], "item": ["i1"]})))
-    assert set(predictor.fitted.links.weight.tolist()) == {500}
+    assert set(predictor.links.weight.tolist()) == {500}
 
 
 @pytest.mark.parametrize("kind", graphs.KINDS)
@@ -134,9 +134,9 @@ def test_one_contribution_for_each_known_link(predictor):
     assert table.part[table.via.isna()].tolist() == ["own embedding"]
 
 
-def test_a_model_without_layers_offers_no_explanation():
-    with pytest.raises(ValueError, match="no layers"):
-        LinkPredictor("mf", steps=1).fit(graphs.tastes()).explain("u0", "i3")
+def test_a_model_without_layers_has_only_its_own_part():
+    table = LinkPredictor("mf", steps=1).fit(graphs.tastes()).explain("u0", "i3")
+    assert table.part.tolist() == ["own embedding"]
 
 
 def test_an_update_in_the_other_direction_is_refused():
@@ -150,7 +150,7 @@ def test_a_change_of_mind_replaces_the_link():
     predictor, (user, item) = LinkPredictor(steps=1).fit(graphs.tastes()), PLAYS.iloc[0]
     for weight in (-1, 3):
         table = pd.DataFrame({"user": ["new", user], "item": item, "n": [1, weight]})
-        links = predictor.update(read_edges(table, weight="n")).fitted.links
+        links = predictor.update(read_edges(table, weight="n")).links
         pair = torch.stack([links.src.rows(user), links.dst.rows(item)])
         assert links.weight[links.find(pair)] == weight
         assert item not in set(predictor.recommend(user, k=99).dst)

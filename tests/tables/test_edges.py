@@ -13,7 +13,7 @@ PLAYS = "User,Artist,plays,day\nu1,a,1,30\nu2,a,-2,20\nu1,b,4,50\nu1,a,2,10\n"
 
 
 def test_bipartite_graph_with_repeats_merged(read):
-    data = read(PLAYS, "user", "ARTIST", weight="plays", time="day")
+    data = read(PLAYS, "user", "ARTIST", weight="plays")
     assert data.edge_types == [("user", "to", "artist"), ("artist", "rev_to", "user")]
     assert (data["user"].ids, data["user"].num_nodes) == (["u1", "u2"], 2)
     assert data["artist"].ids == ["a", "b"]
@@ -21,7 +21,12 @@ def test_bipartite_graph_with_repeats_merged(read):
     assert data["rev_to"].edge_index.tolist() == [[0, 1, 0], [0, 0, 1]]
     for store in data.edge_stores:
         assert (store.edge_weight.tolist(), store.edge_weight.dtype) == ([3, 4, -2], torch.float32)
-        assert (store.time.tolist(), store.time.dtype) == ([10, 50, 20], torch.int64)
+
+
+def test_rows_with_times_stay_apart(read):
+    for store in read(PLAYS, weight="plays", time="day").edge_stores:
+        assert store.edge_weight.tolist() == [1, -2, 4, 2]
+        assert (store.time.tolist(), store.time.dtype) == ([30, 20, 50, 10], torch.int64)
 
 
 def test_weight_and_time_only_if_asked(read):
@@ -41,11 +46,9 @@ def test_undirected_and_directed(read, links):
     assert links(text, weight=2, directed=True) == [("1", "2", 1), ("2", "1", 2), ("3", "3", 5)]
 
 
-def test_zero_and_cancelled_weights_are_reported(read):
-    with pytest.warns(UserWarning, match="Line 3: .* 0"):
-        data = read("user,item,w\nu1,a,1\nu2,a,0\nu3,a,2\nu3,a,-2\n", weight="w")
-    assert data["user"].ids == ["u1", "u2", "u3"]
-    assert data["to"].edge_index.tolist() == [[0], [0]]
+def test_zero_and_cancelled_weights_stay_known(links):
+    found = links("user,item,w\nu1,a,1\nu2,a,0\nu3,a,2\nu3,a,-2\n", weight="w")
+    assert found == [("u1", "a", 1), ("u2", "a", 0), ("u3", "a", 0)]
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,7 @@ def everything(folder, rank):
         predictor = fit(case)
         predictor.save(folder / f"{case} {rank}")
     shards = Shards.join(predictor.device, True)
-    run = Run(predictor.fitted.links, predictor.fitted.recipe, 0, shards, steps=1).train()
+    run = Run(predictor.links, predictor.fitted.settings, shards).train()
     state = [
         *run.parameters.values(),
         *(t for s in run.optimizer.state.values() for t in s.values()),

@@ -42,8 +42,8 @@ def test_fit_serve_and_move_between_devices(kind, tmp_path):
 @pytest.mark.parametrize("kind", graphs.KINDS)
 def test_a_step_never_waits_for_the_gpu(kind):
     make, options = graphs.KINDS[kind]
-    fitted = LinkPredictor(steps=0, **options).fit(make()).fitted
-    run = Run(fitted.links, fitted.recipe, 0, Shards(device=torch.device("cuda")), steps=1).train()
+    fitted = LinkPredictor(steps=1, **options).fit(make()).fitted
+    run = Run(fitted.links, fitted.settings, Shards(device=torch.device("cuda"))).train()
     torch.cuda.set_sync_debug_mode("error")
     try:
         loss = run.model.step(run.graph, optimizer=run.optimizer)

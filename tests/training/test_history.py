@@ -68,7 +68,7 @@ def test_each_row_of_a_fit_describes_its_own_step():
         return LinkPredictor("lightgcn", steps=steps, **settings).fit(data, record=True)
 
     for step, row in enumerate(fit(3).history):
-        x = fit(step).fitted.model.embedding.weight.double()
+        x = fit(step).fitted.embedding.model.embedding.weight.double()
         s = p @ x @ x.T @ p.T
         wanted = expected(x, p, a * (-s).sigmoid(), free * a.sum() / free.sum() * s.sigmoid(), 0.3)
         assert {name: row[name] for name in RECORDED} == pytest.approx(wanted, rel=1e-4)

@@ -5,6 +5,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from pyg_jp import LinkPredictor
+from pyg_jp.ops.pairs import Pairs, gathered
 from pyg_jp.training.loop import Run
 from pyg_jp.training.sharding import Shards
 
@@ -31,11 +32,11 @@ class Waits(TorchDispatchMode):
 @pytest.mark.parametrize("settings", [{}, {"loss": "bpr"}, {"method": "deepwalk"}])
 def test_a_step_reads_no_value_back(kind, settings, monkeypatch):
     """Stands in for the GPU's own test where there is no GPU."""
-    monkeypatch.setattr("pyg_jp.nn.kernel.Workspace.like", lambda *_: None)
+    monkeypatch.setattr(Pairs, "_sampled", lambda p, *sides: gathered(*sides, p.src, p.dst))
     monkeypatch.setattr("pyg_jp.nn.weights.EXACT_NODES", 0)
     make, options = graphs.KINDS[kind]
-    fitted = LinkPredictor(steps=0, **options, **settings).fit(make()).fitted
-    run = Run(fitted.links, fitted.recipe, 0, Shards(), steps=1).train()
+    fitted = LinkPredictor(steps=1, **options, **settings).fit(make()).fitted
+    run = Run(fitted.links, fitted.settings, Shards()).train()
     with Waits() as waits:
         run.model.step(run.graph, optimizer=run.optimizer)
     assert waits.seen == ["_local_scalar_dense.default"]  # The CPU's own test for divergence.

@@ -11,7 +11,7 @@ def test_without_val_it_refits_on_every_link():
     predictor = LinkPredictor(steps=10).fit(data, tune=5, metric="ap")
     assert list(predictor.trials.columns[-2:]) == ["ap", "chosen"]
     assert (len(predictor.trials), predictor.trials.chosen.sum()) == (5, 1)
-    assert predictor.fitted.links.num_links == links_of(data).num_links
+    assert predictor.links.num_links == links_of(data).num_links
     again = LinkPredictor(**predictor.settings).fit(data)
     assert again.get_embedding()[0].equal(predictor.get_embedding()[0])
 

@@ -1,0 +1,73 @@
+"""Saves a fit as it goes, and takes it up again."""
+
+import zlib
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from pyg_jp.checkpoints.checkpoint import Checkpoint
+from pyg_jp.checkpoints.file import check_writable
+from pyg_jp.checks import check_count
+from pyg_jp.data.labels import HeldOut
+from pyg_jp.data.links import Links
+from pyg_jp.settings import Settings
+from pyg_jp.training.loop import Run
+from pyg_jp.training.sharding import Shards
+
+
+@dataclass(frozen=True)
+class Autosave:
+    path: Path
+    every: int
+    given: dict[str, Any]
+    #: The name of the validation metric, or "", and the links that it reads.
+    metric: str
+    held: HeldOut | None
+
+    def __post_init__(self) -> None:
+        check_count("checkpoint_every", self.every, least=1)
+        check_writable(self.path)
+
+    def save(self, run: Run, row: dict[str, Any]) -> None:
+        if row["step"] % self.every == 0:
+            tensors = run.snapshot()
+            if run.shards.rank == 0:
+                parts = self.given, run.links, run.settings, run.progress, tensors
+                Checkpoint(*parts, self._validation).write(self.path)
+
+    def resumable(self, links: Links, tuned: Settings | None, shards: Shards) -> Checkpoint | None:
+        """The same fit as it was last saved, or None where there is no file yet."""
+        stored = Checkpoint.read(self.path) if self.path.exists() else None
+        if shards.any(stored is None) and shards.any(stored is not None):
+            raise ValueError(f"only some processes see {self.path}; put it on a shared disk")
+        if stored is None:
+            return None
+        read = not self.metric or any(self.metric in row for row in stored.progress.history)
+        # A fit that has ended may have shortened `max_steps` to its best step.
+        chosen = tuned is None or replace(stored.settings, max_steps=tuned.max_steps) == tuned
+        same = {
+            "links": _same_links(stored.links, links),
+            "settings": stored.given == self.given and chosen,
+            "validation": read if stored.running is None else stored.running == self._validation,
+        }
+        for what in (key for key, equal in same.items() if not equal):
+            raise ValueError(
+                f"{self.path} comes from a fit with other {what}, so it cannot be resumed; "
+                "repeat the same fit, or choose another path"
+            )
+        return stored
+
+    @property
+    def _validation(self) -> str:
+        links = b"" if self.held is None else self.held.links.index.numpy().tobytes()
+        return f"{self.metric} {zlib.crc32(links)}" if self.metric else ""
+
+
+def _same_links(a: Links, b: Links) -> bool:
+    def key(links: Links) -> list[Any]:
+        ids = [n.size if n.ids is None else n.ids.tolist() for n in (links.src, links.dst)]
+        return [links.kind, ids, links.weight is None]
+
+    if key(a) != key(b) or not a.index.equal(b.index):
+        return False
+    return a.weight is None or b.weight is None or a.weight.equal(b.weight)

@@ -1,0 +1,81 @@
+"""The rows of a table, or the edges of a PyG graph, before repeats are merged."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
+
+import pandas as pd
+import torch
+from torch import Tensor
+from torch_geometric.data import Data, HeteroData
+from torch_geometric.typing import EdgeType
+
+from pyg_jp.data.keys import take
+from pyg_jp.data.nodes import Nodes
+
+Kind = Literal["bipartite", "undirected", "directed"]
+
+
+@dataclass(frozen=True, eq=False)
+class Events:
+    """Pairs of nodes in any order, each with its own weight and time. A pair may repeat.
+
+    `index` is [2, E] and counts rows within each node type. `src` and `dst` are the same
+    object unless the graph is bipartite. A negative `weight` is a dislike.
+    """
+
+    kind: Kind
+    src: Nodes
+    dst: Nodes
+    index: Tensor
+    weight: Tensor | None = None
+    time: Tensor | None = None
+    #: The columns that a directed graph was read from. Nothing else tells its two ends apart.
+    ends: tuple[str, ...] = ()
+
+    def select(self, mask: Tensor) -> Self:
+        """The chosen columns, in the same order and over the same nodes."""
+        weight, time = take(self.weight, mask), take(self.time, mask)
+        return replace(self, index=self.index[:, mask], weight=weight, time=time)
+
+    @property
+    def loops(self) -> Tensor:
+        """A mask of the pairs that join a node to itself."""
+        return (self.index[0] == self.index[1]) & (self.kind != "bipartite")
+
+    def edge_attrs(self) -> dict[str, Tensor]:
+        """The attributes of a PyG edge store, with both directions when undirected."""
+        index, columns = self.index, {"edge_weight": self.weight, "time": self.time}
+        attrs = {key: values for key, values in columns.items() if values is not None}
+        if self.kind == "undirected":
+            back = ~self.loops
+            index = torch.cat([index, index[:, back].flip(0)], dim=1)
+            attrs = {key: torch.cat([values, values[back]]) for key, values in attrs.items()}
+        return {"edge_index": index, **attrs}
+
+    def to_data(self, edge_type: EdgeType | None = None) -> Data | HeteroData:
+        """A Data, or a HeteroData with `edge_type`: by default `to`, if there are two types."""
+        attrs = {key: values.clone() for key, values in self.edge_attrs().items()}
+        if self.kind != "bipartite" and edge_type is None:
+            # One string, because PyG takes a list as long as the edges for an attribute of theirs.
+            ends = {"ends": "\n".join(self.ends)} if self.ends else {}
+            return Data(**attrs, **_node_attrs(self.src), **ends)
+        data, (src, name, dst) = HeteroData(), edge_type or (self.src.name, "to", self.dst.name)
+        data[src].update(_node_attrs(self.src))
+        data[dst].update(_node_attrs(self.dst))
+        data[src, name, dst].update(attrs)
+        if self.kind == "bipartite":
+            data[dst, f"rev_{name}", src].update(attrs | {"edge_index": self.index.flip(0)})
+        return data
+
+    def to_frame(self) -> pd.DataFrame:
+        """A table of `src` and `dst` ids, with any `weight` and `time`."""
+        table = {"src": self.src.labels(self.index[0]), "dst": self.dst.labels(self.index[1])}
+        columns = {"weight": self.weight, "time": self.time}
+        return pd.DataFrame(table | {k: v.numpy() for k, v in columns.items() if v is not None})
+
+
+def _node_attrs(nodes: Nodes) -> dict[str, Any]:
+    ids = {} if nodes.ids is None else {"ids": nodes.ids.tolist()}
+    return {"num_nodes": nodes.size, **ids}

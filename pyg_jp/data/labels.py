@@ -1,0 +1,220 @@
+"""Reads training and held-out links from split data, and refuses splits that leak."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+from torch_geometric.data import Data, HeteroData
+from torch_geometric.typing import EdgeType
+
+from pyg_jp.checks import NoLinksError, counted
+from pyg_jp.data.keys import take
+from pyg_jp.data.links import Links, events_in
+from pyg_jp.data.nodes import Nodes, UnknownIdError
+from pyg_jp.data.relation import ROLE, Relation, relation_of, reverses_of
+
+_SIGNS_LOST = (
+    "The graph has negative weights but the split has no `edge_label_weight`, so its dislikes "
+    "would count as likes. Split it with `LinkSplit`, which keeps the weights."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """Links to predict, the `known` links to hide when ranking, and any [2, M] non-links."""
+
+    known: Links
+    links: Links
+    negatives: Tensor | None = None
+    #: How many more links were left out because an id of theirs is unknown.
+    unknown: int = 0
+
+
+def training_links(
+    data: Data | HeteroData, *, directed: bool = False, edge_type: EdgeType | None = None
+) -> Links:
+    """The links in `edge_index` and the positive training labels, without self-loops."""
+    relation = relation_of(data, edge_type)
+    role = getattr(data, ROLE, None)
+    if role in ("val", "test"):
+        raise ValueError(
+            f"This is the {role} split, whose labels are held out. Train on the first of the "
+            "three splits, or on the whole graph."
+        )
+    links = Links.of(events_in(relation, directed))
+    # A bare `edge_label_index` is where data sets such as AmazonBook keep their test links.
+    if "pos_edge_label_index" in relation.store or (
+        relation.labelled and "edge_label" in relation.store
+    ):
+        labels, _ = _labels(relation, links)
+        extra = labels.select(~links.contains(labels.index))
+        if extra.num_links and extra.weight is None and links.weight is not None:
+            if links.signed:
+                raise ValueError(_SIGNS_LOST)
+            warnings.warn(
+                f"{extra.num_links} training labels have no `edge_label_weight` and get weight 1.",
+                stacklevel=2,
+            )
+        links = links.union(extra)
+    return _without_loops(links)
+
+
+def held_out(
+    split: Data | HeteroData, trained: Links, *, edge_type: EdgeType | None = None
+) -> HeldOut:
+    """The labels of a split, or else the edges of a graph, in the rows of `trained`."""
+    relation = relation_of(split, edge_type)
+    known = Links.of(events_in(relation, trained.kind == "directed"))
+    trained.check_alike(known)
+    if not relation.labelled:
+        return _later(_without_loops(known), trained)
+    links, negatives = _labels(relation, known)
+    links = _without_loops(links)
+    if links.num_links == 0:
+        raise NoLinksError("The split holds no true links. Raise `num_val` or `num_test`.")
+    if links.weight is None and (known.signed or trained.signed):
+        raise ValueError(_SIGNS_LOST)
+
+    cure = (
+        "Pass a validation or test split, not the training one. Make it with `LinkSplit`, or "
+        "merge repeated pairs and give `RandomLinkSplit` `is_undirected=True`."
+    )
+    _refuse_leak(links, known, "the split's own `edge_index`", cure)
+    for key in reverses_of(split, relation.edge_type) if relation.edge_type else ():
+        index, _, time = Relation(split[key], relation.dst, relation.src, key).edges()
+        reverse = Links.merged(known.kind, known.src, known.dst, index.flip(0), None, time)
+        cure = f"Split with `LinkSplit`, or give `RandomLinkSplit` `rev_edge_types={key}`."
+        _refuse_leak(links, reverse, f"the reverse relation {key}", cure)
+
+    if negatives is not None:
+        negatives = _translate(negatives, known, trained)
+    known, links = _move(known, trained), _move(links, trained)
+    cure = "Fit on the training part of the same split, such as one call of `LinkSplit` returns."
+    _refuse_leak(links, trained, "the training links", cure)
+    return HeldOut(known, links, negatives)
+
+
+def _later(links: Links, trained: Links) -> HeldOut:
+    """A plain graph of links that came after training, without those that cannot be ranked."""
+    if links.src.ids is None and trained.src.ids is not None:
+        raise ValueError("The training graph has `ids`, but this one has none. Set them.")
+    sides = zip((trained.src, trained.dst), (links.src, links.dst), links.index, strict=True)
+    index = torch.stack([to.find(to.parse(own.vocabulary))[rows] for to, own, rows in sides])
+    unknown, total = (index < 0).any(0), counted(links.num_links, "link")
+    later = Links.of(replace(links, src=trained.src, dst=trained.dst, index=index).select(~unknown))
+    if (leaked := _leaked(later, trained)).any():
+        raise ValueError(
+            f"The model was trained on {int(leaked.sum()):,} of these {total}, such as "
+            f"{_first(later.select(leaked))}. Evaluate on links that `fit` and `update` never saw."
+        )
+    if unknown.any():
+        warnings.warn(
+            f"Leaving out {int(unknown.sum()):,} of {total} for unknown ids, such as "
+            f"{_first(links.select(unknown))}.",
+            stacklevel=4,
+        )
+    if (again := trained.contains(later.index)).any():
+        count = counted(int(again.sum()), "later repeat")
+        warnings.warn(f"Leaving out {count} of known links, which are hidden.", stacklevel=4)
+    later = later.select(~again)
+    if later.likes().num_links == 0:
+        raise NoLinksError("No new, positive link joins two known ids. Check the id columns.")
+    return HeldOut(trained, later, unknown=int(unknown.sum()))
+
+
+def _first(links: Links) -> tuple[object, object]:
+    src, dst = links.index[:, :1]
+    return links.src.labels(src).tolist()[0], links.dst.labels(dst).tolist()[0]
+
+
+def _labels(relation: Relation, like: Links) -> tuple[Links, Tensor | None]:
+    """The true links and the non-links among the labels, in either of PyG's two layouts."""
+    apart = "pos_edge_label_index" in relation.store
+    index = relation.index("pos_edge_label_index" if apart else "edge_label_index")
+    count = index.size(1)
+    weight = relation.column("edge_label_weight", count, torch.float32)
+    time = relation.column("edge_label_time", count)
+    label = None if apart else relation.column("edge_label", count)
+    negatives = index[:, :0]
+    if label is not None:
+        if (label < 0).any():
+            raise ValueError(
+                "`edge_label` has negative values. Use 0 for a non-link and 1 for a link, and "
+                "put the sign of a dislike in `edge_label_weight`."
+            )
+        true = label > 0
+        negatives = index[:, ~true]
+        index, weight, time = index[:, true], take(weight, true), take(time, true)
+    elif "neg_edge_label_index" in relation.store:
+        negatives = relation.index("neg_edge_label_index")
+
+    if like.kind == "undirected" and weight is not None:
+        # A link listed in both directions has the weight of one, as in `edge_index`.
+        upward = Links.merged("directed", like.src, like.dst, index[:, index[0] < index[1]])
+        once = ~upward.contains(index.flip(0))
+        index, weight, time = index[:, once], weight[once], take(time, once)
+    links = Links.merged(like.kind, like.src, like.dst, index, weight, time)
+    return links, negatives if negatives.numel() else None
+
+
+def _without_loops(links: Links) -> Links:
+    if not (loops := links.loops).any():
+        return links
+    count = counted(int(loops.sum()), "self-loop")
+    warnings.warn(f"Ignoring {count}: a node is never predicted for itself.", stacklevel=3)
+    return links.select(~loops)
+
+
+def _leaked(held: Links, seen: Links) -> Tensor:
+    """A mask of the held-out links that were seen. A repeat at a later time is no leak."""
+    position = seen.find(held.index)
+    leaked = position >= 0
+    if leaked.any() and held.time is not None and seen.time is not None:
+        leaked &= held.time <= seen.time[position]
+    return leaked
+
+
+def _refuse_leak(held: Links, seen: Links, place: str, cure: str) -> None:
+    if (leaked := _leaked(held, seen)).any():
+        raise ValueError(
+            f"The split leaks: {int(leaked.sum())} of its {held.num_links} held-out links are "
+            f"also in {place}. {cure}"
+        )
+
+
+def _move(links: Links, onto: Links) -> Links:
+    index = _translate(links.index, links, onto)
+    if index.equal(links.index):
+        return replace(links, src=onto.src, dst=onto.dst)
+    return Links.merged(onto.kind, onto.src, onto.dst, index, links.weight, links.time)
+
+
+def _translate(index: Tensor, own: Links, onto: Links) -> Tensor:
+    return torch.stack([_rows(index[0], own.src, onto.src), _rows(index[1], own.dst, onto.dst)])
+
+
+def _rows(rows: Tensor, own: Nodes, onto: Nodes) -> Tensor:
+    """`rows` of the split's nodes as rows of the trained nodes."""
+    cure = "Split one graph that holds every node, with `num_nodes` set."
+    if own.ids is None:
+        # Without ids on either side, the trained graph may have grown since the split.
+        if own.size > onto.size or (onto.ids is not None and own.size != onto.size):
+            raise ValueError(
+                f"The split has {own.size} nodes of type {own.name!r}, but the training graph "
+                f"has {onto.size}. {cure}"
+            )
+        return rows
+    if onto.ids is None:
+        raise ValueError(f"The split has `ids`, but the training graph has none. {cure}")
+    if own.ids.equals(onto.ids):
+        return rows
+    used, inverse = rows.unique(return_inverse=True)
+    try:
+        return onto.rows(own.labels(used))[inverse]
+    except UnknownIdError as error:
+        raise UnknownIdError(
+            f"The split does not match the training graph. {error} {cure}"
+        ) from None

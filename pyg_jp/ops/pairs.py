@@ -1,0 +1,88 @@
+"""Pairs of nodes, and their scores without a row for each pair in memory."""
+
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from pyg_jp.ops.sparse import Matrix, Pattern, product
+
+#: Numbers gathered at once. On a CPU they stay in the cache; a GPU needs more to be busy.
+CHUNK = {"cpu": 2**19, "cuda": 2**25}
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    """Weighted, unordered pairs of nodes: the matrix ``C + Cᵀ``, with one entry of C a pair."""
+
+    src: Tensor
+    dst: Tensor
+    weight: Tensor
+    size: int
+
+    def halves(self, value: Tensor) -> list[Matrix]:
+        """C and Cᵀ, holding ``value`` in place of the weights."""
+        return [Matrix(pattern, value[order]) for pattern, order in (self._by_src, self._by_dst)]
+
+    def scores(self, left: Tensor, right: Tensor) -> Tensor:
+        """``left[src] · right[dst]``."""
+        return _PairScores.apply(left, right, self)
+
+    def _sampled(self, left: Tensor, right: Tensor) -> Tensor:
+        """Three times as fast as ``gathered`` on a CPU. A GPU would stall to count the cells."""
+        cells, slot = self._cells
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")
+            zeros = left.new_zeros(len(cells.col))
+            mask = torch.sparse_csr_tensor(cells.ptr, cells.col, zeros, cells.shape)
+        return torch.sparse.sampled_addmm(mask, left, right.T, beta=0).values()[slot]
+
+    @cached_property
+    def _by_src(self) -> tuple[Pattern, Tensor]:
+        order = (self.src.long() * self.size + self.dst).argsort()
+        return Pattern(self.src[order], self.dst[order], (self.size, self.size)), order
+
+    @cached_property
+    def _by_dst(self) -> tuple[Pattern, Tensor]:
+        row, order = self.dst.int().sort(stable=True)
+        return Pattern(row, self.src[order], (self.size, self.size)), order
+
+    @cached_property
+    def _cells(self) -> tuple[Pattern, Tensor]:
+        """The distinct pairs, since a sparse tensor may not repeat one, and each pair's place."""
+        pattern, order = self._by_src
+        first = pattern.keys().diff(prepend=order.new_full((1,), -1)) > 0
+        slot = torch.empty_like(order).index_copy_(0, order, first.cumsum(0) - 1)
+        return Pattern(pattern.row[first], pattern.col[first], pattern.shape), slot
+
+
+def gathered(left: Tensor, right: Tensor, src: Tensor, dst: Tensor) -> Tensor:
+    """``left[src] · right[dst]``, for pairs that are scored once."""
+    size, scores = CHUNK[left.device.type] // max(left.size(1), 1) + 1, left.new_empty(len(src))
+    for u, v, out in zip(src.split(size), dst.split(size), scores.split(size), strict=True):
+        torch.sum(F.embedding(u, left).mul_(F.embedding(v, right)), dim=1, out=out)
+    return scores
+
+
+class _PairScores(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, left: Tensor, right: Tensor, pairs: Pairs) -> Tensor:
+        ctx.save_for_backward(left, right)
+        ctx.pairs = pairs
+        if left.is_cpu:
+            return pairs._sampled(left, right)
+        return gathered(left, right, pairs.src, pairs.dst)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
+        left, right = ctx.saved_tensors
+        rows, cols = ctx.pairs.halves(grad)
+        return (
+            product(rows.pattern.ptr, rows.pattern.col, rows.value, right),
+            product(cols.pattern.ptr, cols.pattern.col, cols.value, left),
+            None,
+        )

@@ -1,0 +1,99 @@
+"""Sparse matrices, and their product with a dense one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch_geometric import EdgeIndex
+
+#: Numbers in one piece of a large product. The allocator recycles a piece, but maps a large
+#: matrix anew, and faulting in its small pages took a sixth of a step.
+PIECE = 2**20
+
+
+class Pattern:
+    """The positions of a matrix's entries, in the order of their rows. Repeats add up."""
+
+    def __init__(self, row: Tensor, col: Tensor, shape: tuple[int, int]) -> None:
+        # int32 halves the memory of a large graph, and sorts faster.
+        dtype = torch.int32 if max(*shape, len(row)) < 2**31 else torch.int64
+        index = torch.stack([col.to(dtype), row.to(dtype)])
+        self.col, self.row = index
+        self.shape = shape
+        # Messages flow from columns to rows. PyG fuses only an index sorted by its targets.
+        self.edge_index = EdgeIndex(index, sparse_size=shape[::-1], sort_order="col")
+        self.ptr = self.edge_index.get_indptr()
+
+    def keys(self) -> Tensor:
+        """Each entry's position in the flattened matrix."""
+        return self.row.long().mul_(self.shape[1]).add_(self.col)
+
+
+@dataclass(frozen=True, eq=False)
+class Matrix:
+    pattern: Pattern
+    value: Tensor
+
+    @staticmethod
+    def coalescing(row: Tensor, col: Tensor, value: Tensor, size: int) -> "Matrix":
+        """The square matrix of entries in any order, sorted, with repeats summed."""
+        keys, order = (row.long() * size).add_(col).sort()
+        value = value[order]
+        del order
+        if (keys[1:] == keys[:-1]).any():
+            keys, slot = keys.unique_consecutive(return_inverse=True)
+            value = value.new_zeros(len(keys)).index_add(0, slot, value)
+        return Matrix(Pattern((keys // size).int(), (keys % size).int(), (size, size)), value)
+
+    def block(self, rows: range, cols: range) -> "Matrix":
+        """Some rows as a matrix of their own. All of their entries must lie in ``cols``."""
+        pattern, shape = self.pattern, (len(rows), len(cols))
+        if shape == pattern.shape:
+            return self
+        entries = slice(int(pattern.ptr[rows.start]), int(pattern.ptr[rows.stop]))
+        row, col = pattern.row[entries] - rows.start, pattern.col[entries] - cols.start
+        return Matrix(Pattern(row, col, shape), self.value[entries])
+
+    def row_sums(self) -> Tensor:
+        # In float64, or a hub's sum would stop growing at 2²⁴ times its links' weight.
+        sums = self.value.new_zeros(self.pattern.shape[0], dtype=torch.float64)
+        return sums.index_add(0, self.pattern.row, self.value.double()).to(self.value.dtype)
+
+    def to_dense(self) -> Tensor:
+        height, width = self.pattern.shape
+        flat = self.value.new_zeros(height * width).index_add(0, self.pattern.keys(), self.value)
+        return flat.view(height, width)
+
+
+def product(ptr: Tensor, col: Tensor, value: Tensor, x: Tensor) -> Tensor:
+    """A CSR matrix times ``x``."""
+    if torch.is_grad_enabled():
+        return _bags(ptr, col, value, x)
+    x = x.detach().contiguous()  # Or it takes the slower path that prepares for a backward pass.
+    count, width = len(ptr) - 1, x.size(1)
+    if count * width <= 2 * PIECE or not x.is_cpu:
+        return _bags(ptr, col, value, x)
+    out, height = _on_huge_pages(count, width, x.dtype), PIECE // width + 1
+    for start in range(0, count, height):
+        rows = ptr[start : start + height + 1]
+        low, high = int(rows[0]), int(rows[-1])
+        out[start : start + height] = _bags(rows - low, col[low:high], value[low:high], x)
+    return out
+
+
+def _bags(ptr: Tensor, col: Tensor, value: Tensor, x: Tensor) -> Tensor:
+    # On a CPU this is twice as fast as a sparse tensor's `@`, and its gradient in `value` takes
+    # memory for the entries only.
+    return F.embedding_bag(
+        col, x.contiguous(), ptr, mode="sum", per_sample_weights=value, include_last_offset=True
+    )
+
+
+def _on_huge_pages(height: int, width: int, dtype: torch.dtype) -> Tensor:
+    """An empty matrix that is quicker to map and to read. NumPy asks for them; torch does not."""
+    size = height * width * dtype.itemsize
+    raw = torch.from_numpy(np.empty(size + 64, np.uint8))
+    start = -raw.data_ptr() % 64  # So that rows begin on a cache line.
+    return raw[start : start + size].view(dtype).view(height, width)

@@ -1,0 +1,77 @@
+"""The best few columns of each row of a score matrix that is never held whole."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+#: Scores in one chunk. At 24 MB the allocator reuses a chunk's memory; from 32 MB it maps anew.
+CHUNK = 6 * 2**20
+#: Columns in one bucket of the first pass.
+BUCKET = 32
+
+
+def fast_width(width: int) -> int:
+    """The next odd number of cache lines, in floats.
+
+    Rows off a cache line halve the speed of a wide product, and rows a power of two apart cost a
+    transposed one a third.
+    """
+    return (width + 15) // 16 * 16 | 16
+
+
+def dense_scores(left: Tensor, right: Tensor) -> Tensor:
+    """``left @ right.T``, in rows that lie ``fast_width`` apart."""
+    padded = right.new_empty(len(left), fast_width(len(right)))
+    return padded[:, : len(right)].addmm_(left, right.T, beta=0)
+
+
+def top_k(
+    score: Callable[[Tensor], Tensor],
+    rows: Tensor,
+    width: int,
+    k: int,
+    hidden: Tensor | None = None,
+) -> tuple[Tensor, Tensor]:
+    """The scores and columns of each row's ``k`` best, best first. Column -1 fills short rows.
+
+    Args:
+        score: Gives a new ``[len(chunk), width]`` matrix for a chunk of ``rows``, on any device.
+        hidden: ``[2, M]`` cells to leave out, as (position in ``rows``, column), by position.
+    """
+    k, height = min(k, width), max(CHUNK // max(width, 1), 16)
+    chunks = rows.split(height)
+    hidden = rows.new_empty(2, 0) if hidden is None else hidden
+    starts = torch.arange(len(chunks) + 1, device=rows.device) * height
+    bounds = torch.searchsorted(hidden[0].contiguous(), starts).tolist()
+    # Results go straight to their place: small tensors kept between large ones would stop the
+    # allocator from reusing the large ones.
+    columns = rows.new_empty(len(rows), k)
+    values = torch.empty_like(columns, dtype=torch.float32)
+    for number, chunk in enumerate(chunks):
+        scores = score(chunk)
+        row, col = hidden[:, bounds[number] : bounds[number + 1]]
+        scores[row - number * height, col] = -torch.inf
+        place = slice(number * height, (number + 1) * height)
+        values[place], columns[place] = best(scores, k)
+        del scores
+    return values, columns.masked_fill_(values == -torch.inf, -1)
+
+
+def best(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """``scores.topk(k)``, several times faster on wide rows.
+
+    The k best scores lie in the k buckets with the highest maxima, and a maximum is vectorised
+    where a selection is not.
+    """
+    width = scores.size(1)
+    count = width // BUCKET
+    if count < 4 * k or k == 0:
+        return scores.topk(k)
+    maxima = scores[:, : count * BUCKET].unflatten(1, (BUCKET, count)).amax(1)
+    buckets = maxima.topk(k, sorted=False).indices
+    members = buckets.unsqueeze(2) + torch.arange(BUCKET, device=scores.device) * count
+    rest = torch.arange(count * BUCKET, width, device=scores.device).expand(len(scores), -1)
+    candidates = torch.cat([members.flatten(1), rest], dim=1)
+    values, place = scores.gather(1, candidates).topk(k)
+    return values, candidates.gather(1, place)

@@ -1,0 +1,92 @@
+"""Reads a later table as the one that a model was fitted on."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from pyg_jp.data.events import Events
+from pyg_jp.data.links import Links, events_in
+from pyg_jp.data.nodes import Nodes, as_index
+from pyg_jp.data.relation import relation_of
+from pyg_jp.tables.edges import read_edges
+from pyg_jp.tables.table import NoColumnError, SameNameError
+
+#: The node types of a table without a header.
+_UNNAMED = ("src", "dst")
+_CURE = "choose the columns with `src` and `dst`"
+
+
+def read_like(model: Links, source: Any, **options: Any) -> Events:
+    """The table's rows as events of the model's kind, between its types of node and of id."""
+    table = _by_name(model, source, options) or _by_position(model, source, options)
+    ids = [ours.parse(its.ids) for ours, its in ((model.src, table.src), (model.dst, table.dst))]
+    if model.kind == "bipartite":
+        src, dst = _distinct(model.src, ids[0].tolist()), _distinct(model.dst, ids[1].tolist())
+    else:
+        src = dst = _distinct(model.src, ids[0].tolist() + ids[1].tolist())
+    index = torch.stack([src.rows(ids[0])[table.index[0]], dst.rows(ids[1])[table.index[1]]])
+    return replace(table, kind=model.kind, src=src, dst=dst, index=index, ends=model.ends)
+
+
+def _distinct(like: Nodes, ids: list[Any]) -> Nodes:
+    distinct = as_index(ids).unique()
+    return Nodes(like.name, len(distinct), distinct)
+
+
+def _columns(model: Links, source: Any, options: dict[str, Any]) -> Events:
+    """The table as two kinds of node, whatever the model has, which keeps the columns' names."""
+    try:
+        data = read_edges(source, **options, bipartite=True)
+    except SameNameError:
+        if model.kind == "bipartite":
+            raise
+        data = read_edges(source, **options, directed=True)
+    return events_in(relation_of(data), directed=True)
+
+
+def _by_name(model: Links, source: Any, options: dict[str, Any]) -> Events | None:
+    """The columns that were chosen, or else have the names of the model's node types."""
+    if "src" in options and "dst" in options:
+        table = _columns(model, source, options)
+        if _swapped(model, table):
+            warnings.warn("`src` and `dst` look swapped, going by the model's ids", stacklevel=4)
+        return table
+    ends = (model.src.name, model.dst.name) if model.kind == "bipartite" else model.ends
+    if len(set(ends)) != 2 or options.get("header") is False:
+        return None
+    try:
+        return _columns(model, source, {"src": ends[0], "dst": ends[1]} | options)
+    except NoColumnError as error:
+        if error.role in options:
+            raise
+        return None
+
+
+def _by_position(model: Links, source: Any, options: dict[str, Any]) -> Events:
+    """The first two columns, unless their names or their ids speak against that."""
+    table = _columns(model, source, options)
+    ours, theirs = (model.src.name, model.dst.name), (table.src.name, table.dst.name)
+    first, second = (options.get("src", 0), options.get("dst", 1)) if theirs == _UNNAMED else theirs
+    columns, sides = f"columns {first!r} and {second!r}", f"{ours[0]!r} and {ours[1]!r}"
+    if model.kind == "bipartite" and _UNNAMED not in (ours, theirs):
+        raise ValueError(f"the model links {sides}, but the table has {columns}; {_CURE}")
+    if model.kind == "bipartite" and _swapped(model, table):
+        raise ValueError(f"{columns} hold the model's {sides} ids swapped; {_CURE}")
+    if _known(model.src, table.src) + _known(model.dst, table.dst) == 0:
+        raise ValueError(f"the model knows no id in {columns}; {_CURE}")
+    if model.kind != "undirected":  # There are no names to go by, in training or here.
+        way = f"from column {first!r} to {second!r}"
+        warnings.warn(f"Reading links as {way}. If that is wrong, {_CURE}.", stacklevel=4)
+    return table
+
+
+def _swapped(model: Links, table: Events) -> bool:
+    """Whether most ids are known only the other way round. Integer ids often fit both ways."""
+    straight = _known(model.src, table.src) + _known(model.dst, table.dst)
+    return _known(model.src, table.dst) + _known(model.dst, table.src) > 2 * straight
+
+
+def _known(nodes: Nodes, column: Nodes) -> int:
+    return int((nodes.find(nodes.parse(column.ids)) >= 0).sum())
