@@ -114,11 +114,13 @@ def ablation() -> Variants:
     # Without decay Adam peaks within a few steps, so every step is validated.
     adam = fresh | {"optimizer": "adam", "lr": default.lr / 3, "max_steps": default.max_steps}
     adam |= {"eval_every": 1, "patience": 10}
+    softmax = adam | {"loss": default.loss}
     return {
         "paper's LightGCN": _rates(original),
         "+ fresh negatives": _rates(fresh),
         "+ Adam": _rates(adam),
-        "+ softmax": _rates(adam | {"loss": default.loss}),
+        "+ softmax": _rates(softmax),
+        "+ smooth start": _rates(softmax | {"method": "auto", "init_std": 0.5}),
         "+ decay by degree": [{"num_layers": default.num_layers}],
         "+ depth by density": [{}],
     }

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Generator, Tensor
 
+from pyg_jp.checks import NoLinksError
 from pyg_jp.data.events import Events
 from pyg_jp.data.links import Links
 
@@ -95,7 +96,7 @@ def leaders(links: Links) -> Tensor:
 def _counts(total: int, num_val: float, num_test: float) -> tuple[int, int]:
     val, test = (n if isinstance(n, int) else int(n * total) for n in (num_val, num_test))
     if val + test >= total:
-        raise ValueError(
+        raise NoLinksError(
             f"Holding out {val + test} of {total} links leaves none to train on. "
             "Lower `num_val` or `num_test`."
         )

@@ -6,7 +6,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pyg_jp.checks import NoLinksError
 from pyg_jp.data.labels import HeldOut
 from pyg_jp.data.links import Links
 from pyg_jp.data.partition import VAL, at_random
@@ -56,8 +55,6 @@ def with_non_links(held: HeldOut, count: int, generator: torch.Generator) -> Hel
 
 def hold_out(links: Links, fraction: float, generator: torch.Generator) -> HeldOut:
     """A random `fraction` of the links, and at least one. The others are the `known` ones."""
-    if links.num_links < 2:
-        raise NoLinksError(f"Holding links out needs at least 2 of them, got {links.num_links}.")
     held = at_random(links, max(1, int(fraction * links.num_links)), 0, generator) == VAL
     return HeldOut(links.select(~held), links.select(held))
 

@@ -119,10 +119,8 @@ class Block:
         """Pushes by ``scale * value``. A scale for each row is applied to the narrow matrices."""
         kernel, rows, cols, factor = self.kernel, self.rows, self.cols, scale * -neg_weight
         own = self.left if kernel.left is kernel.right else F.embedding(rows, kernel.right)
-        for nodes, sent in (
-            (rows, (value @ self.right).mul_(factor)),
-            (cols, value.mT @ own.mul_(factor)),
-        ):
+        to_rows, to_cols = (value @ self.right).mul_(factor), value.mT @ own.mul_(factor)
+        for nodes, sent in ((rows, to_rows), (cols, to_cols)):
             kernel.messages.index_add_(0, nodes.flatten(), sent.flatten(0, -2))
         if kernel.observer:
             kernel.observer.block("-", rows, cols, value * scale)

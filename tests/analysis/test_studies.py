@@ -57,6 +57,7 @@ def test_the_ablation_changes_one_thing_at_a_time_and_ends_at_the_default(splits
     rungs = [LinkPredictor(steps=0, **c[0]).fit(splits[0]).settings for c in ablation().values()]
     watched = ("negatives", "optimizer", "loss", "weight_decay", "num_layers", "init_std")
     changes = [[name for name in watched if a[name] != b[name]] for a, b in pairwise(rungs)]
-    assert changes[:4] == [["negatives"], ["optimizer"], ["loss"], ["weight_decay"]]
-    assert changes[4] == ["weight_decay", "num_layers"]  # The decay follows the depth.
+    assert changes[:4] == [["negatives"], ["optimizer"], ["loss"], ["init_std"]]
+    assert changes[4] == ["weight_decay"]
+    assert changes[5] == ["weight_decay", "num_layers"]  # The decay follows the depth.
     assert rungs[-1] == LinkPredictor(steps=0).fit(splits[0]).settings
