@@ -1,33 +1,39 @@
 """`read_edges`: from a table of links to a PyG graph."""
 
-import os
-import warnings
 from dataclasses import replace
 from numbers import Integral
 
 import numpy as np
 import pandas as pd
 import torch
+from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 
 from pyg_jp.data.links import Kind, Links
 from pyg_jp.data.nodes import Nodes
 from pyg_jp.data.repeats import keep_rows
-from pyg_jp.tables.rows import load
-from pyg_jp.tables.table import SameNameError, Table, from_frame, from_parquet, plain
-from pyg_jp.tables.text import from_text
-from pyg_jp.tables.values import ids_of, times_of, weights_of
+from pyg_jp.tables import doubts
+from pyg_jp.tables.dialect import TextOptions
+from pyg_jp.tables.features import with_features
+from pyg_jp.tables.ids import ids_of, without_missing
+from pyg_jp.tables.sources import Source, load
+from pyg_jp.tables.table import SameNameError, Table, plain
+from pyg_jp.tables.values import floats_of, times_of
 
 
 def read_edges(
-    source: str | os.PathLike[str] | pd.DataFrame,
-    src: str | int = 0,
-    dst: str | int = 1,
+    source: Source,
+    src: str | int | None = None,
+    dst: str | int | None = None,
     *,
     weight: str | int | None = None,
+    rating: str | int | None = None,
     time: str | int | None = None,
-    bipartite: bool = True,
+    src_features: Source | None = None,
+    dst_features: Source | None = None,
+    bipartite: bool | None = None,
     directed: bool = False,
+    drop_missing: bool = False,
     sep: str | None = None,
     header: bool | None = None,
     skip: int = 0,
@@ -40,19 +46,26 @@ def read_edges(
 ) -> Data | HeteroData:
     """Read a table with one link a row as a graph that keeps the table's ids.
 
-    Repeated pairs merge: weights add up and the earliest time stays. A pair whose weight comes
-    to 0 is no link, and gives a warning. Options left at None are told from the table; where it
-    is ambiguous, a ValueError names the option to pass.
+    Options left at None are told from the table. Where it is ambiguous, a ValueError names the
+    option to pass.
 
     Args:
-        source: A DataFrame, or a local file: Parquet, or delimited text, gzipped or not.
-        src: The column of source ids, by name in any letter case or by position from 0.
-        dst: The column of target ids.
-        weight: The column for `edge_weight`. A negative weight is a dislike.
+        source: A DataFrame, an array or list of rows, an open file or a local path. A file holds
+            delimited text or JSON Lines, packed or not, an xlsx sheet or Parquet.
+        src: The column of source ids, by name in any letter case or by position from 0. By
+            default the first.
+        dst: The column of target ids. By default the second.
+        weight: The column for `edge_weight`, such as counts. A negative weight is a dislike.
+        rating: The column for `edge_rating`: stars on any scale. Excludes `weight`.
         time: The column for `time`. Dates become seconds since 1970 UTC.
-        bipartite: Whether the two columns hold different kinds of node.
+        src_features: A table with a row for each source id, which gives those nodes `x`,
+            `feature_names` and `table`.
+        dst_features: The same for the targets. With one kind of node, either serves.
+        bipartite: Whether the two columns hold different kinds of node. By default they do, and
+            a table that speaks against it is refused.
         directed: Whether links run one way within one kind of node. Overrides `bipartite`.
-        sep: The character between cells, or " " for any run of spaces and tabs.
+        drop_missing: Whether rows without an id are dropped with a warning, or refused.
+        sep: What stands between cells, or " " for any run of spaces and tabs.
         header: Whether the columns have a row of names.
         skip: How many lines to ignore at the top.
         comments: Whether lines that begin with # or % are comments.
@@ -67,11 +80,14 @@ def read_edges(
         and "dst" without a header), with relations `to` and `rev_to`. Otherwise a Data, with
         both directions of each link unless directed. `ids` lists the id of each node.
     """
-    given = {"src": src, "dst": dst, "weight": weight, "time": time}
-    choice = {role: column for role, column in given.items() if column is not None}
-    for role in ("src", "dst", *choice):
-        if isinstance(given[role], bool) or not isinstance(given[role], str | Integral):
-            raise ValueError(f"{role}={given[role]!r} must be a column's name or position.")
+    given = {"weight": weight, "rating": rating, "time": time}
+    choice = {"src": 0 if src is None else src, "dst": 1 if dst is None else dst}
+    choice |= {role: column for role, column in given.items() if column is not None}
+    for role, column in choice.items():
+        if isinstance(column, bool) or not isinstance(column, str | Integral):
+            raise ValueError(f"{role}={column!r} must be a column's name or position.")
+    if weight is not None and rating is not None:
+        raise ValueError(f"Pass {weight=} for counts or {rating=} for stars, but not both.")
     # pandas' header=0 means that there is one, and would read here as False.
     if not isinstance(header, bool | None):
         raise ValueError(f"{header=} must be header=True or header=False.")
@@ -80,74 +96,83 @@ def read_edges(
     if skip < 0:
         raise ValueError(f"{skip=} must be a number of lines, 0 or more.")
 
-    if isinstance(source, pd.DataFrame):
-        table = from_frame(source, choice)
+    table = load(source, choice, TextOptions(sep, header, skip, comments, quotes, encoding))
+    if drop_missing:
+        table = without_missing(table, "src", "dst")
+    if table.frame.empty:
+        raise ValueError("The table has no links: it has no rows with ids.")
+    (rows, src_ids), (cols, dst_ids) = ids_of(table, "src"), ids_of(table, "dst")
+    index = np.stack([rows, cols], dtype=np.int64)
+    names = [plain(table[role].name) for role in ("src", "dst")]
+    kind: Kind = "directed" if directed else "undirected" if bipartite is False else "bipartite"
+    if kind == "bipartite":
+        nodes = _two_kinds(names, src_ids, dst_ids)
     else:
-        # The parsers never see the path, since they would fetch one that is a URL.
-        with open(os.path.expanduser(source), "rb") as file:
-            if file.peek(5).startswith(b"PAR1\x15"):
-                table = from_parquet(file, choice)
-            else:
-                table = from_text(
-                    load(file, encoding),
-                    choice,
-                    sep=sep,
-                    header=header,
-                    skip=skip,
-                    comments=comments,
-                    quotes=quotes,
-                )
-    if table.columns["src"].empty:
-        raise ValueError("The table has no links: it has no rows besides its header.")
+        nodes, index[1] = _one_kind(src_ids, dst_ids, cols)
 
-    kind: Kind = "directed" if directed else "bipartite" if bipartite else "undirected"
-    sources, targets, index = _nodes(table, kind)
-    weights = times = None
+    if table.sep and header is None and not any(names):
+        doubts.check_first_link(table)
+    if src is None:
+        doubts.check_default_source(table, len(src_ids))
+    if bipartite is None and not directed:
+        doubts.check_two_kinds(table, src_ids, dst_ids, index)
+    values = {r: floats_of(table, r, decimal) for r in ("weight", "rating") if r in choice}
     if weight is not None:
-        weights = torch.tensor(weights_of(table, decimal))
+        doubts.check_not_stars(values["weight"])
     if time is not None:
-        times = torch.tensor(times_of(table, decimal, dayfirst, time_format))
-    links = Links.merged(kind, sources, targets, index, weights, times)
-    if weights is not None:
-        _warn_of_zeros(table, links, index, weights)
-    ends = tuple(plain(table.columns[role].name) for role in ("src", "dst"))
-    data = replace(links, ends=ends if directed and all(ends) else ()).to_data()
-    if weights is not None and times is not None and links.num_links < len(weights):
-        keep_rows(data, (index, weights, times))
+        values["time"] = times_of(table, decimal, dayfirst, time_format)
+
+    features = [src_features, dst_features]
+    nodes, attrs = with_features(nodes, features, names, encoding, decimal, drop_missing)
+    ends = tuple(names) if directed and all(names) else ()
+    tensors = {role: torch.tensor(column) for role, column in values.items()}
+    data = _graph(kind, nodes[0], nodes[-1], torch.from_numpy(index), ends, **tensors)
+    for store, own in zip(data.node_stores, attrs, strict=True):
+        store.update(own)
     return data
 
 
-def _nodes(table: Table, kind: Kind) -> tuple[Nodes, Nodes, torch.Tensor]:
-    """The nodes at each end, and the pair of nodes on each row."""
-    (rows, src_ids), (cols, dst_ids) = ids_of(table, "src"), ids_of(table, "dst")
-    if kind == "bipartite":
-        src, dst = (plain(table.columns[role].name) or role for role in ("src", "dst"))
-        if src == dst:
-            raise SameNameError(
-                f"Both columns are named {src!r}. Rename one, or pass bipartite=False."
-            )
-        sources, targets = Nodes(src, len(src_ids), src_ids), Nodes(dst, len(dst_ids), dst_ids)
-    else:
-        if {src_ids.inferred_type, dst_ids.inferred_type} == {"string", "integer"}:
-            raise ValueError(
-                "One id column holds strings and the other integers, so no node could be in "
-                "both. Convert them to one type."
-            )
-        # As objects, since NumPy would join signed and unsigned integers as floats.
-        codes, ids = pd.factorize(np.array([*src_ids.tolist(), *dst_ids.tolist()], object))
-        sources = targets = Nodes("node", len(ids), pd.Index(ids.tolist()))
-        cols = codes[len(src_ids) :][cols]
-    return sources, targets, torch.from_numpy(np.stack([rows, cols])).long()
+def _two_kinds(names: list[str], src_ids: pd.Index, dst_ids: pd.Index) -> list[Nodes]:
+    src, dst = names[0] or "src", names[1] or "dst"
+    if src == dst:
+        raise SameNameError(f"Both columns are named {src!r}. Rename one, or pass bipartite=False.")
+    return [Nodes(src, len(src_ids), src_ids), Nodes(dst, len(dst_ids), dst_ids)]
 
 
-def _warn_of_zeros(table: Table, links: Links, index: torch.Tensor, weights: torch.Tensor) -> None:
-    # Weights can only add up to 0 if one of them is not positive.
-    suspects = (weights <= 0).nonzero().squeeze(1)
-    lost = suspects[~links.contains(index[:, suspects])]
-    if len(lost):
-        more = f", as on {len(lost) - 1:,} or more later rows" if len(lost) > 1 else ""
-        warnings.warn(
-            f"{table.where(int(lost[0]))}: the pair's weight is 0 or adds up to 0{more}. Such "
-            "pairs are not links, though their nodes stay. Pass weight=None to keep them.",
-            stacklevel=3,
+def _one_kind(
+    src_ids: pd.Index, dst_ids: pd.Index, cols: np.ndarray
+) -> tuple[list[Nodes], np.ndarray]:
+    """The nodes of both columns, and `cols` counted among them."""
+    if {src_ids.inferred_type, dst_ids.inferred_type} == {"string", "integer"}:
+        raise ValueError(
+            "One id column holds strings and the other integers, so no node could be in both. "
+            "Convert them to one type."
         )
+    # As objects, since NumPy would join signed and unsigned integers as floats.
+    codes, ids = pd.factorize(np.array([*src_ids.tolist(), *dst_ids.tolist()], object))
+    return [Nodes("node", len(ids), pd.Index(ids.tolist()))], codes[len(src_ids) :][cols]
+
+
+def _graph(
+    kind: Kind,
+    src: Nodes,
+    dst: Nodes,
+    index: Tensor,
+    ends: tuple[str, ...],
+    weight: Tensor | None = None,
+    rating: Tensor | None = None,
+    time: Tensor | None = None,
+) -> Data | HeteroData:
+    """The PyG object for the table's rows."""
+    links = replace(Links.merged(kind, src, dst, index, weight, time), ends=ends)
+    data = links.to_data()
+    if weight is not None and time is not None and links.num_links < len(weight):
+        keep_rows(data, (index, weight, time))
+    if rating is not None:
+        last = np.empty(links.num_links, np.float32)
+        last[links.find(index).numpy()] = rating.numpy()
+        for store in data.edge_stores:
+            store.edge_rating = replace(links, weight=torch.tensor(last)).edge_attrs()[
+                "edge_weight"
+            ]
+    return data

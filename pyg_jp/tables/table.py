@@ -1,19 +1,19 @@
-"""The chosen columns of a table, whatever it was read from."""
+"""A table and the columns chosen from it, whatever it was read from."""
 
 import reprlib
-from collections.abc import Callable, Mapping, Sequence
+import warnings
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import BinaryIO
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as pq
 
-# A name or a position for each role in use: "src", "dst", "weight", "time".
+# A name or a position for each role in use: "src", "dst", "weight", "rating" and "time" in a
+# table of links, or "id" in a table of features.
 Choice = Mapping[str, str | int]
 
-MAX_PARQUET_ROWS = 500_000_000
+# Arrow's strings are several times faster than objects, which pandas 2 would use.
+TEXT = pd.StringDtype("pyarrow")
 
 _BRIEF = reprlib.Repr()
 _BRIEF.maxstring, _BRIEF.maxother, _BRIEF.maxlist = 60, 60, 12
@@ -34,18 +34,29 @@ class SameNameError(ValueError):
 
 @dataclass(frozen=True)
 class Table:
-    """One column per role. `where` says where the user finds a row, such as "Line 7"."""
+    """Rows, and the position of each role's column. An index named "Line" holds their lines."""
 
-    columns: dict[str, pd.Series]
-    where: Callable[[int], str]
+    frame: pd.DataFrame
+    roles: dict[str, int]
     sep: str | None = None
+
+    def __getitem__(self, role: str) -> pd.Series:
+        return self.frame.iloc[:, self.roles[role]]
+
+    def where(self, row: int) -> str:
+        index = self.frame.index
+        return f"Line {index[row]}" if index.name else f"Row {index[row]} (counted from 0)"
 
     def refuse(self, role: str, bad: np.ndarray, problem: str) -> None:
         """Raise for the first `bad` row, if there is one."""
         if bad.any():
             row = int(bad.argmax())
-            value = self.columns[role].iloc[row : row + 1].tolist()[0]
+            value = self[role].iloc[row : row + 1].tolist()[0]
             raise ValueError(f"{self.where(row)}: the {role} value {brief(value)} {problem}")
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, stacklevel=2)
 
 
 def plain(name: object) -> str:
@@ -55,7 +66,7 @@ def plain(name: object) -> str:
 
 def positions(choice: Choice, names: Sequence[object]) -> dict[str, int]:
     """The position among `names` of each chosen column."""
-    found: dict[str, int] = {}
+    roles: dict[int, str] = {}
     for role, column in choice.items():
         if isinstance(column, str):
             matches = [i for i, name in enumerate(names) if name == column] or [
@@ -69,31 +80,9 @@ def positions(choice: Choice, names: Sequence[object]) -> dict[str, int]:
                 f"{brief(list(names))}. Give the name of one, or its position counted from 0."
             )
             raise ValueError(message) if matches else NoColumnError(message, role)
-        for other, position in found.items():
-            if position == matches[0]:
-                raise ValueError(
-                    f"{other}={choice[other]!r} and {role}={column!r} are the same column. "
-                    "Choose a different one for each."
-                )
-        found[role] = matches[0]
-    return found
-
-
-def from_frame(frame: pd.DataFrame, choice: Choice) -> Table:
-    columns = {role: frame.iloc[:, i] for role, i in positions(choice, list(frame)).items()}
-    return Table(columns, lambda row: f"Row {row} (counted from 0)")
-
-
-def from_parquet(file: BinaryIO, choice: Choice) -> Table:
-    try:
-        parquet = pq.ParquetFile(file)
-        if parquet.metadata.num_rows > MAX_PARQUET_ROWS:
-            raise ValueError(f"The file has more than {MAX_PARQUET_ROWS:,} rows. Split it.")
-        names = parquet.schema_arrow.names
-        chosen = {role: names[i] for role, i in positions(choice, names).items()}
-        table = parquet.read(list(chosen.values()))
-        # pandas' metadata could turn a chosen column into the index.
-        return from_frame(table.to_pandas(ignore_metadata=True), chosen)
-    except (pa.ArrowException, OSError) as error:
-        cause = " ".join(str(error).split())
-        raise ValueError(f"The Parquet file is damaged ({cause}). Export it again.") from error
+        if (other := roles.setdefault(matches[0], role)) != role:
+            raise ValueError(
+                f"{other}={choice[other]!r} and {role}={column!r} are the same column. "
+                "Choose a different one for each."
+            )
+    return {role: position for position, role in roles.items()}

@@ -1,13 +1,12 @@
 import csv
 import gzip
 import io
-from unittest import mock
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
-from pyg_jp.tables import rows
+from pyg_jp.tables import cells, dialect, sources
 
 CLEAN = "user,artist,plays\nu1,Daft Punk,1.5\nu2,Björk,2\n"
 LINKS = [("u1", "Daft Punk", 1.5), ("u2", "Björk", 2)]
@@ -145,8 +144,8 @@ def test_bad_rows_are_reported_with_their_line(refusal, row, message, filler):
         ("%%MatrixMarket matrix coordinate real\n2 2 1\n1 2 1\n", "skip="),
         ("1,2\n".encode("utf-16-le"), "encoding="),
         (gzip.compress(CLEAN.encode())[:-9], "damaged"),
-        pytest.param("1," * rows.MAX_LINE, "characters", id="long line"),
-        pytest.param("1," * rows.MAX_COLUMNS + "1", "cells", id="wide line"),
+        pytest.param("1," * dialect.MAX_LINE, "characters", id="long line"),
+        pytest.param("1," * cells.MAX_COLUMNS + "1", "cells", id="wide line"),
     ],
 )
 def test_what_is_no_table_of_links(refusal, content, message):
@@ -155,9 +154,9 @@ def test_what_is_no_table_of_links(refusal, content, message):
 
 def test_size_limits(refusal, monkeypatch):
     text = b"1,2\n" * 300_000
-    monkeypatch.setattr(rows, "SMALL", 1 << 20)
+    monkeypatch.setattr(sources, "SMALL", 1 << 20)
     assert "Unpack it" in refusal(gzip.compress(text))
-    monkeypatch.setattr(rows, "MAX_BYTES", 1 << 20)
+    monkeypatch.setattr(sources, "MAX_BYTES", 1 << 20)
     assert "more than 1 MiB" in refusal(text)
 
 
@@ -170,34 +169,3 @@ def test_written_ids_come_back(links, pairs, sep, quote_all):
     quoting = csv.QUOTE_ALL if quote_all else csv.QUOTE_MINIMAL
     csv.writer(text, delimiter=sep, quoting=quoting).writerows([("user", "item"), *pairs])
     assert links(text.getvalue(), sep=sep) == sorted(set(pairs))
-
-
-CELLS = st.sampled_from([*"1234567", "", " ", " 8 ", "#", "#9", "% x", '"', '"a"', '"a,b"', "user"])
-
-
-@settings(max_examples=200)
-@given(
-    st.lists(st.lists(CELLS, min_size=2, max_size=2) | st.lists(CELLS, max_size=3), max_size=3),
-    st.sampled_from(", \t"),
-    st.sampled_from([["user", "item"], ["5", "6"]]),
-    st.sampled_from([None, True, False]),
-    st.booleans(),
-)
-def test_fast_and_plain_readers_agree(links, body, sep, top, comments, quotes):
-    text = "\n".join(sep.join(cells) for cells in [top, *[["1", "2"]] * rows.SAMPLE, *body])
-
-    def outcome():
-        try:
-            return links(text, sep=sep, comments=comments, quotes=quotes)
-        except ValueError as error:
-            return str(error)
-
-    with mock.patch("pyg_jp.tables.text._read_fast", return_value=None):
-        expected = outcome()
-    assert outcome() == expected
-
-
-@pytest.mark.parametrize("form", ["clean", "spaces", "quotes", "empty rows", "comments", "crlf"])
-def test_ordinary_forms_take_the_fast_reader(links, form):
-    with mock.patch("pyg_jp.tables.text._read_plainly", side_effect=AssertionError):
-        assert links(FORMS[form], weight=2) == LINKS

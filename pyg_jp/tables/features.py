@@ -1,0 +1,99 @@
+"""Joins a table keyed by id to the nodes of a graph."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from pyg_jp.data.nodes import Nodes
+from pyg_jp.tables.dialect import TextOptions
+from pyg_jp.tables.encoder import encode
+from pyg_jp.tables.ids import ids_of, without_missing
+from pyg_jp.tables.sources import Source, load
+from pyg_jp.tables.table import NoColumnError, Table, brief
+
+_LINK_OPTION = re.compile(r"\b(sep|header|skip|comments|quotes)=")
+_INTEGER = re.compile(r"0|-?[1-9][0-9]*")
+
+
+def with_features(
+    nodes: list[Nodes],
+    sources: Sequence[Source | None],
+    keys: list[str],
+    encoding: str,
+    decimal: str | None,
+    drop_missing: bool,
+) -> tuple[list[Nodes], list[dict[str, Any]]]:
+    """Each kind of node with those that only its features table has, and its attributes.
+
+    `sources` and `keys` hold the features table and the name of the id column at each end.
+    """
+    nodes, attrs = list(nodes), [dict[str, Any]() for _ in nodes]
+    for end, (source, option) in enumerate(zip(sources, ("src", "dst"), strict=True)):
+        if source is None:
+            continue
+        kind = end % len(nodes)
+        if attrs[kind]:
+            raise ValueError("There is one kind of node. Pass src_features or dst_features only.")
+        try:
+            table = _load(source, keys if len(nodes) == 1 else [keys[end]], encoding)
+            table = without_missing(table, "id") if drop_missing else table
+            nodes[kind], attrs[kind] = _join(nodes[kind], table, decimal)
+        except ValueError as error:
+            cure = " Those options describe the links only, so save it as plain CSV instead."
+            cure *= bool(_LINK_OPTION.search(str(error)))
+            raise ValueError(f"In {option}_features: {error}{cure}") from error
+    return nodes, attrs
+
+
+def _load(source: Source, keys: list[str], encoding: str) -> Table:
+    if hasattr(source, "read") and not isinstance(source, pd.DataFrame):
+        raise ValueError("Pass a path or a DataFrame, not an open file.")
+    if isinstance(source, pd.DataFrame) and source.index.name not in (None, *source):
+        source = source.reset_index()
+    options = TextOptions(header=True, encoding=encoding)
+    for key in filter(None, keys):
+        with suppress(NoColumnError):
+            return load(source, {"id": key}, options)
+    return load(source, {"id": 0}, options)
+
+
+def _join(nodes: Nodes, table: Table, decimal: str | None) -> tuple[Nodes, dict[str, Any]]:
+    assert nodes.ids is not None
+    codes, ids = ids_of(table, "id")
+    # As text, 7 and "7" meet while "007" stays apart.
+    ours, theirs = (pd.Index(list(map(str, one)), dtype=object) for one in (nodes.ids, ids))
+    table.refuse("id", theirs[codes].duplicated(), "is repeated. Keep one row for each id.")
+    key = table["id"].name
+    if table.sep and (key in ours or _INTEGER.fullmatch(key)):
+        raise ValueError(f"The first row is that of the id {key!r}. Add a row of names above it.")
+    rows = theirs.get_indexer(ours)
+    if (rows < 0).all():
+        raise ValueError(
+            f"The column {key!r} has ids such as {brief(ids[:3].tolist())}, and none of the "
+            f"links' ids, such as {brief(nodes.ids[:3].tolist())}. Name the column of ids as the "
+            "links do, or put it first."
+        )
+    new = np.flatnonzero(~theirs.isin(ours))
+    added = theirs[new].tolist()
+    if nodes.ids.inferred_type != "string":
+        added = [int(one) if _INTEGER.fullmatch(one) else one for one in added]
+    every, rows = pd.Index([*nodes.ids.tolist(), *added]), np.concatenate([rows, new])
+
+    matrix, names = encode(table, decimal)
+    found = np.flatnonzero(rows >= 0)
+    entries = matrix[rows[found]].tocoo()
+    index = torch.from_numpy(np.stack([found[entries.row], entries.col]))
+    shape = (len(every), len(names))
+    x = torch.sparse_coo_tensor(index, entries.data, shape, check_invariants=True).coalesce()
+
+    frame = table.frame.reset_index(drop=True)
+    if len(found) < len(rows):  # Gaps would turn integers into floats.
+        frame = frame.astype({c: object for c in frame if frame[c].dtype.kind in "iub"})
+    frame = frame.reindex(rows).reset_index(drop=True)
+    frame[key] = every
+    return Nodes(nodes.name, len(every), every), {"x": x, "feature_names": names, "table": frame}
