@@ -47,15 +47,15 @@ def main() -> None:
         size = path.stat().st_size / 1e6
         print(f"Generated file: {args.rows:,} rows, {args.columns} columns, {size:,.0f} MB")
 
-        start = time.perf_counter()
+        start = time.process_time()
         pd.read_csv(path, dtype=str)
-        middle = time.perf_counter()
+        middle = time.process_time()
         data = read_edges(path, "user", "artist", weight=weight, time=when)
-        baseline, ours = middle - start, time.perf_counter() - middle
+        baseline, ours = middle - start, time.process_time() - middle
 
-    print(f"pandas.read_csv(dtype=str)  {baseline:6.2f} s")
+    print(f"pandas.read_csv(dtype=str)  {baseline:6.2f} s of CPU time")
     print(f"read_edges                  {ours:6.2f} s  ({data['to'].num_edges:,} links)")
-    print(f"ratio                       {ours / baseline:6.2f}    (target: at most 3)")
+    print(f"ratio                       {ours / baseline:6.2f}    (target: at most 1.5)")
 
 
 if __name__ == "__main__":

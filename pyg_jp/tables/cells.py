@@ -13,35 +13,30 @@ import pyarrow.csv as pv
 from pyg_jp.tables.table import TEXT
 
 MAX_COLUMNS = 10_000
-MAX_CELL = 131_072
-
 _QUOTED = r'"(?:[^"]|"")*"'
 
 
 def reduced(text: str, pattern: str, quotes: bool) -> str:
     """`text` with each match of `pattern` outside quoted cells cut down to its one group."""
-    kept = rf"(\B{_QUOTED})|{pattern}" if quotes else f"(){pattern}"
-    return _replace(f"(?m){kept}", r"\1\2", text)
+    kept = rf"(\B{_QUOTED})|" if quotes else "()"
+    return _replace(text, f"(?m){kept}(?:{pattern})", r"\1\2")
 
 
 def well_quoted(text: str, sep: str) -> str:
     """`text` with quotes around whole cells only. Arrow lets a stray one swallow many rows."""
-    end = rf"\x{ord(sep):02x}\n"
-    pad = "" if sep == " " else " *"
+    end, pad = re.escape(sep + "\n"), "" if sep == " " else " *"
     cells = rf'^(?:(?:{_QUOTED}|{pad}(?:[^" {end}][^{end}]*)?)[{end}])*'
-    if _replace(cells, "", text):
-        text = _replace(rf"{pad}({_QUOTED}){pad}|([^{end}]+)", r"\1\2", text)
-        if rest := _replace(cells, "", text):
+    if _replace(text, cells, ""):
+        text = _replace(text, rf"{pad}({_QUOTED}){pad}|([^{end}]+)", r"\1\2")
+        if rest := _replace(text, cells, ""):
             line = 1 + text.count("\n") - rest.count("\n")
-            raise ValueError(
-                f"Line {line} has a stray quote. Correct it, or pass quotes=False if quotes are "
-                "ordinary characters in this file."
-            )
+            raise ValueError(f"Line {line} has a stray quote. Correct it, or pass quotes=False.")
     return text
 
 
 def split(text: str, sep: str, quotes: bool, width: int) -> Iterator[pd.DataFrame]:
     """The trimmed cells, indexed by line: a frame of the usual `width`, then one for each other."""
+    mark = sep if len(sep) == 1 else "\x1f"  # Arrow takes one character.
     others: dict[int, dict[int, str]] = defaultdict(dict)
 
     def set_aside(row: pv.InvalidRow) -> str:
@@ -51,10 +46,10 @@ def split(text: str, sep: str, quotes: bool, width: int) -> Iterator[pd.DataFram
     def parse(text: str, width: int) -> pd.DataFrame:
         names = [str(position) for position in range(width)]
         table = pv.read_csv(
-            pa.BufferReader(text.encode()),
+            pa.BufferReader(text.replace(sep, mark).encode()),
             pv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 23),
             pv.ParseOptions(
-                delimiter=sep,
+                delimiter=mark,
                 quote_char=quotes and '"',
                 newlines_in_values=quotes,
                 ignore_empty_lines=False,
@@ -62,13 +57,12 @@ def split(text: str, sep: str, quotes: bool, width: int) -> Iterator[pd.DataFram
             ),
             pv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
         )
-        table = pa.table([pc.utf8_trim_whitespace(column) for column in table.columns], names)
-        return table.to_pandas(types_mapper=lambda _: TEXT)
+        columns = [pc.utf8_trim_whitespace(column) for column in table.columns]
+        if mark != sep:
+            columns = [pc.replace_substring(column, mark, sep) for column in columns]
+        return pa.table(columns, names).to_pandas(types_mapper=lambda _: TEXT)
 
-    try:
-        usual = parse(text, width)
-    except pa.ArrowInvalid as error:
-        raise ValueError(f"A quoted cell has over {MAX_CELL:,} characters. Shorten it.") from error
+    usual = parse(text, width)
     aside = [number for rows in others.values() for number in rows]
     lines = np.arange(1, len(usual) + len(aside) + 1)
     if quotes and len(lines) < text.count("\n"):  # Some cells span lines.
@@ -76,13 +70,12 @@ def split(text: str, sep: str, quotes: bool, width: int) -> Iterator[pd.DataFram
         lines = np.cumsum([1, *(one.count("\n") for one in re.findall(row, text))])[: len(lines)]
     yield usual.set_axis(np.delete(lines, aside))
     for count, rows in others.items():
-        numbers = lines[list(rows)]
         if count > MAX_COLUMNS:
-            raise ValueError(f"Line {numbers[0]} has more than {MAX_COLUMNS:,} cells. Drop some.")
-        yield parse("".join(rows.values()), count).set_axis(numbers)
+            raise ValueError(f"Line {lines[min(rows)]} has over {MAX_COLUMNS:,} cells. Drop some.")
+        yield parse("".join(rows.values()), count).set_axis(lines[list(rows)])
 
 
-def _replace(pattern: str, replacement: str, text: str) -> str:
+def _replace(text: str, pattern: str, replacement: str) -> str:
     # Arrow's regular expressions take linear time on any input, unlike Python's.
     whole = pa.scalar(text, pa.large_string())
     return pc.replace_substring_regex(whole, pattern, replacement).as_py()

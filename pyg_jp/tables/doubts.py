@@ -5,22 +5,19 @@ import re
 import numpy as np
 import pandas as pd
 
-from pyg_jp.tables.header import LISTS, usual_names
-from pyg_jp.tables.table import Table, brief, plain, warn
+from pyg_jp.tables.table import LISTS, Table, brief, plain, usual_names, warn
 
-_ROW_NUMBER = re.compile(r"id|index|row[ _]?(id)?|no\.?|nr|#|unnamed: 0")
+_ROW_NUMBER = re.compile(r"|id|index|row[ _]?(id)?|no\.?|nr|#|unnamed: 0")
 _PEER = re.compile(r"(from|to|src|dst|source|target).*|(node|id|user)[ _]?[12ab]")
 
 
 def check_first_link(table: Table) -> None:
     """For text without a header, whose first line may be a title or give the graph's size."""
     first = table.frame.iloc[0].tolist()
-    ends = [table["src"], table["dst"]]
-    title = any(end[:100].str.contains("[0-9]").tolist() == [False] + [True] * 99 for end in ends)
+    digits = table["src"].iloc[:100].str.contains("[0-9]")
+    title = len(digits) > 3 and digits.iloc[1:].all() and not digits.iloc[0]
     size = all(map(str.isdecimal, first)) and first[-1] == str(len(table.frame) - 1)
-    if size:
-        largest = max(pd.to_numeric(end[1:], errors="coerce").astype(float).max() for end in ends)
-        size = largest <= max(map(float, first[:-1]))
+    size = size and table["src"].str.len().max() <= len(first[0]) and len(digits) > 3
     if title or size:
         warn(
             f"{table.where(0)}, {brief(first)}, was read as a link. Pass header=False if it is "
@@ -38,10 +35,10 @@ def check_default_source(table: Table, num_sources: int) -> None:
         f"The first of the columns {brief(names)} differs on every row, so it may only number "
         "them. Choose the columns, as in src=1, dst=2 or src=0, dst=1."
     )
-    if _ROW_NUMBER.fullmatch(plain(names[0])) or usual_names(*names[1:3]):
+    if _ROW_NUMBER.fullmatch(plain(str(names[0]))) or usual_names(*names[1:3]):
         raise ValueError(doubt)
     if num_sources > 2:
-        warn(doubt if plain(names[0]) else f"{doubt} {LISTS}")
+        warn(doubt if plain(names[0]) else doubt + LISTS)
 
 
 def check_two_kinds(table: Table, sources: pd.Index, targets: pd.Index, index: np.ndarray) -> None:
@@ -52,10 +49,9 @@ def check_two_kinds(table: Table, sources: pd.Index, targets: pd.Index, index: n
         return
     as_source = sources.astype(object).get_indexer(targets.astype(object))
     shared = targets[as_source >= 0]
-    mirrored = len(sources) == len(targets) == len(shared) > 1
-    if mirrored:
+    if mirrored := len(sources) == len(targets) == len(shared):
         rows, cols, size = index[0], as_source[index[1]], len(sources)
-        mirrored = pd.Index(cols * size + rows).isin(rows * size + cols).all()
+        mirrored = (rows != cols).any() and np.isin(cols * size + rows, rows * size + cols).all()
     doubt = (
         f"Both columns hold ids such as {brief(shared[:3].tolist())}. Pass bipartite=False or "
         "directed=True for one kind of node, or bipartite=True for two, such as users and items."

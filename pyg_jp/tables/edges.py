@@ -13,12 +13,10 @@ from pyg_jp.data.links import Kind, Links
 from pyg_jp.data.nodes import Nodes
 from pyg_jp.data.repeats import keep_rows
 from pyg_jp.tables import doubts
-from pyg_jp.tables.dialect import TextOptions
 from pyg_jp.tables.features import with_features
-from pyg_jp.tables.ids import ids_of, without_missing
 from pyg_jp.tables.sources import Source, load
-from pyg_jp.tables.table import SameNameError, Table, plain
-from pyg_jp.tables.values import floats_of, times_of
+from pyg_jp.tables.table import SameNameError, TextOptions, plain
+from pyg_jp.tables.values import floats_of, ids_of, times_of, without_missing
 
 
 def read_edges(
@@ -50,7 +48,7 @@ def read_edges(
     option to pass.
 
     Args:
-        source: A DataFrame, an array or list of rows, an open file or a local path. A file holds
+        source: A DataFrame, an open file or a local path. A file holds
             delimited text or JSON Lines, packed or not, an xlsx sheet or Parquet.
         src: The column of source ids, by name in any letter case or by position from 0. By
             default the first.

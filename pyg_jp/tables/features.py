@@ -10,11 +10,10 @@ import pandas as pd
 import torch
 
 from pyg_jp.data.nodes import Nodes
-from pyg_jp.tables.dialect import TextOptions
 from pyg_jp.tables.encoder import encode
-from pyg_jp.tables.ids import ids_of, without_missing
 from pyg_jp.tables.sources import Source, load
-from pyg_jp.tables.table import NoColumnError, Table, brief
+from pyg_jp.tables.table import NoColumnError, Table, TextOptions, brief
+from pyg_jp.tables.values import ids_of, without_missing
 
 _LINK_OPTION = re.compile(r"\b(sep|header|skip|comments|quotes)=")
 _INTEGER = re.compile(r"0|-?[1-9][0-9]*")

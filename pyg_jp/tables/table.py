@@ -1,5 +1,6 @@
 """A table and the columns chosen from it, whatever it was read from."""
 
+import re
 import reprlib
 import warnings
 from collections.abc import Mapping, Sequence
@@ -15,6 +16,14 @@ Choice = Mapping[str, str | int]
 # Arrow's strings are several times faster than objects, which pandas 2 would use.
 TEXT = pd.StringDtype("pyarrow")
 
+LISTS = (
+    " If each line lists a node and then its links, pass pandas.DataFrame((row[0], x) for row in "
+    "map(str.split, open(path)) for x in row[1:])."
+)
+_USUAL_NAME = re.compile(
+    r"(src|dst|source|target|destination|from|to|head|tail|node|user|item|customer|product|movie"
+    r"|artist|track|song|book)[ _.-]?(node)?[ _.-]?(id|name)?"
+)
 _BRIEF = reprlib.Repr()
 _BRIEF.maxstring, _BRIEF.maxother, _BRIEF.maxlist = 60, 60, 12
 brief = _BRIEF.repr
@@ -30,6 +39,16 @@ class NoColumnError(ValueError):
 
 class SameNameError(ValueError):
     """The two id columns have one name, so they cannot name two kinds of node."""
+
+
+@dataclass(frozen=True)
+class TextOptions:
+    sep: str | None = None
+    header: bool | None = None
+    skip: int = 0
+    comments: bool | None = None
+    quotes: bool = True
+    encoding: str = "utf-8"
 
 
 @dataclass(frozen=True)
@@ -62,6 +81,11 @@ def warn(message: str) -> None:
 def plain(name: object) -> str:
     """A column's name as it is compared, and as it names a node type."""
     return name.strip().lower() if isinstance(name, str) else ""
+
+
+def usual_names(*names: object) -> bool:
+    """Whether all are names that columns of ids often have."""
+    return all(_USUAL_NAME.fullmatch(plain(name)) for name in names)
 
 
 def positions(choice: Choice, names: Sequence[object]) -> dict[str, int]:

@@ -1,15 +1,17 @@
-"""Turns cells into numbers and times."""
+"""Turns cells into ids, numbers and times."""
 
 import re
-import warnings
 from contextlib import suppress
+from dataclasses import replace
+from numbers import Integral
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pandas.tseries.api import guess_datetime_format
+from pandas.api.types import infer_dtype
 
-from pyg_jp.tables.table import TEXT, Table
+from pyg_jp.tables.table import TEXT, Table, warn
 
 _SPACES = " \xa0\u202f"
 # Numbers by their decimal mark. Any other mark must group the digits in threes.
@@ -19,7 +21,49 @@ _NUMBERS = {
     for mark, other in (".,", ",.")
 }
 _DAY_AND_MONTH = r"\b(\d\d?)[./ -] ?(\d\d?)[./ -] ?(\d{4})\b"
-_BEFORE_YEAR = r"^((?:[A-Za-z]+,? )?\w\w?[./ -]\w+[./ -])"
+_ORDERS = {True: r"\3-\2-\1", False: r"\3-\1-\2"}
+_DATED = r"(?:^|[^\d:+])\d{4}|^\w\w?[./-]\w+[./-]\d\d\b"
+
+
+def ids_of(table: Table, role: str) -> tuple[np.ndarray, pd.Index]:
+    """The node of each row, and the nodes' ids as str or int in order of appearance."""
+    cure = "Convert the column to strings or integers."
+    try:
+        codes, ids = pd.factorize(table[role])
+    except (TypeError, pa.ArrowException) as error:
+        raise ValueError(f"The {role} column holds lists or the like. {cure}") from error
+    values = ids.tolist()
+    if (codes < 0).any() or "" in values:
+        problem = "is a missing id. Fill it in, or pass drop_missing=True to drop such rows."
+        table.refuse(role, _missing(table[role]), problem)
+    if infer_dtype(values) not in ("string", "integer") or ids.dtype == object:
+        values = [_plain_id(value) for value in values]
+        table.refuse(role, pd.isna(np.array(values, object))[codes], f"is no id. {cure}")
+    return codes, pd.Index(values)
+
+
+def without_missing(table: Table, *roles: str) -> Table:
+    """The rows that have an id in each of these columns."""
+    missing = np.any([_missing(table[role]) for role in roles], axis=0)
+    if missing.any():
+        count, first = f"{missing.sum():,} of {len(missing):,}", table.where(int(missing.argmax()))
+        warn(f"{first} has no id. Such rows were dropped: {count}.")
+    return replace(table, frame=table.frame[~missing])
+
+
+def _missing(column: pd.Series) -> np.ndarray:
+    return (column.isna() | column.astype(object).isin([""])).to_numpy(bool)
+
+
+def _plain_id(value: object) -> str | int | None:
+    if isinstance(value, str | UUID):
+        return str(value)
+    if isinstance(value, Integral) and not isinstance(value, bool):
+        return int(value)
+    # pandas turns integers into floats easily, which keeps them exact only below 2**53.
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        return int(value)
+    return None
 
 
 def floats_of(table: Table, role: str, decimal: str | None) -> np.ndarray:
@@ -76,7 +120,7 @@ def _numbers(table: Table, role: str, decimal: str | None) -> np.ndarray:
 def _parse_numbers(table: Table, role: str, decimal: str | None) -> np.ndarray:
     text = _text(table[role])
     with suppress(pa.ArrowInvalid):
-        if text.str.isdecimal().all() or text.str.fullmatch("-?[0-9]+").all():
+        if text.str.fullmatch("-?[0-9]+").all():
             return _cast(text, pa.int64())  # Nanoseconds need all 64 bits.
     # Where semicolons separate cells, "1.234" is as likely to mean 1234.
     if decimal == "." or (decimal is None and table.sep != ";"):
@@ -92,50 +136,37 @@ def _parse_numbers(table: Table, role: str, decimal: str | None) -> np.ndarray:
 
 def _dates(table: Table, dayfirst: bool | None, time_format: str | None) -> np.ndarray:
     text = _text(table["time"])
-    if time_format is None:
-        for zone in (None, "UTC"):  # Arrow reads uniform ISO 8601 many times faster than pandas.
-            with suppress(pa.ArrowInvalid):
-                return _seconds(_cast(text, pa.timestamp("us", zone)))
-
-    codes, distinct = pd.factorize(text)
-    text = pd.Series(distinct).str.strip().str.removesuffix(" UTC")
-    if time_format is None:
-        text = _year_first(text, dayfirst, table, codes)
+    for zone in () if time_format else (None, "UTC"):
+        with suppress(pa.ArrowInvalid):  # Arrow reads uniform ISO 8601 many times faster.
+            return _seconds(_cast(text, pa.timestamp("us", zone)))
+    codes, text = pd.factorize(text)
+    text = text.str.strip().str.removesuffix(" UTC")
     # pandas would complete "now" or "10:30" from the clock.
-    text = text.where(text.str.contains(r"\d" if time_format else r"(?:^|[^\d:+])\d{4}"), "")
-    with warnings.catch_warnings(action="ignore"):
-        form = time_format or guess_datetime_format(text[0]) or "mixed"
+    text = text.where(text.str.contains(r"\d" if time_format else _DATED), "")
+    forms = [text] if time_format else _year_first(text, dayfirst)
     try:
-        times = _seconds(text, "mixed" if form.startswith("%Y-%d") and not time_format else form)
+        best, *others = sorted((_seconds(one, time_format or "mixed") for one in forms), key=_gaps)
     except (ValueError, re.error) as error:
         raise ValueError(f"{time_format=} is no strptime format, as '%d/%m/%Y' is.") from error
-    if time_format is None:  # "mixed" takes any spelling, but is slow.
-        times[np.isnan(times)] = _seconds(text[np.isnan(times)], "mixed")
     cure = "Correct it, or pass a format such as time_format='%d/%m/%Y %H:%M'."
-    table.refuse("time", np.isnan(times)[codes], f"is not a date of the expected form. {cure}")
-    return times[codes]
+    table.refuse("time", np.isnan(best)[codes], f"is not a date of the expected form. {cure}")
+    if others and not _gaps(others[0]):
+        problem = "may give day or month first. Pass dayfirst=True or dayfirst=False."
+        table.refuse("time", (best != others[0])[codes], problem)
+    return best[codes]
 
 
-def _year_first(
-    text: pd.Series, dayfirst: bool | None, table: Table, codes: np.ndarray
-) -> pd.Series:
-    """Settles day and month for the whole column, where pandas would guess for each cell."""
-    for century, years in (("19", r"69|[7-9]\d"), ("20", r"\d\d")):
-        text = text.str.replace(
-            rf"{_BEFORE_YEAR}({years})($|[ ,])", rf"\g<1>{century}\2\3", regex=True
-        )
-    orders = [text.str.replace(_DAY_AND_MONTH, to, regex=True) for to in (r"\3-\1-\2", r"\3-\2-\1")]
-    if dayfirst is None:
-        misfits = [order.str.contains(r"\d{4}-(?:1[3-9]|[23]\d)-").sum() for order in orders]
-        dayfirst = misfits[1] < misfits[0] or misfits[1] == misfits[0] > 0
-        if not any(misfits):
-            padless = [order.str.replace("-0", "-") for order in orders]
-            problem = "may give day or month first. Pass dayfirst=True or dayfirst=False."
-            table.refuse("time", padless[0].ne(padless[1]).to_numpy(bool)[codes], problem)
-    return orders[int(dayfirst)]
+def _year_first(text: pd.Index, dayfirst: bool | None) -> list[pd.Index]:
+    """The dates in each order that they may have. pandas would choose one for each cell."""
+    for century, year in (("19", r"69|[7-9]\d"), ("20", r"\d\d")):
+        short = rf"^(\w\w?[./-]\w+[./-])({year})\b"
+        text = text.str.replace(short, rf"\g<1>{century}\2", regex=True)
+    orders = [to for first, to in _ORDERS.items() if dayfirst in (None, first)]
+    forms = [text.str.replace(_DAY_AND_MONTH, to, regex=True) for to in orders]
+    return forms[:1] if forms[0].equals(forms[-1]) else forms
 
 
-def _seconds(dates: pd.Series | np.ndarray, form: str | None = None) -> np.ndarray:
+def _seconds(dates: pd.Series | pd.Index | np.ndarray, form: str | None = None) -> np.ndarray:
     """Seconds since 1970, with NaN for what is no date."""
     moments = pd.to_datetime(pd.Index(dates), format=form, utc=True, errors="coerce")
     since = moments.tz_convert(None).to_numpy("datetime64[us]") - np.datetime64(0, "s")

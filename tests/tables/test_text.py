@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pyg_jp.tables import cells, dialect, sources
+from pyg_jp.tables import cells, sources, text as text_module
 
 CLEAN = "user,artist,plays\nu1,Daft Punk,1.5\nu2,Björk,2\n"
 LINKS = [("u1", "Daft Punk", 1.5), ("u2", "Björk", 2)]
@@ -144,7 +144,7 @@ def test_bad_rows_are_reported_with_their_line(refusal, row, message, filler):
         ("%%MatrixMarket matrix coordinate real\n2 2 1\n1 2 1\n", "skip="),
         ("1,2\n".encode("utf-16-le"), "encoding="),
         (gzip.compress(CLEAN.encode())[:-9], "damaged"),
-        pytest.param("1," * dialect.MAX_LINE, "characters", id="long line"),
+        pytest.param("1," * text_module.MAX_LINE, "characters", id="long line"),
         pytest.param("1," * cells.MAX_COLUMNS + "1", "cells", id="wide line"),
     ],
 )
