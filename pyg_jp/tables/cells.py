@@ -62,7 +62,10 @@ def split(text: str, sep: str, quotes: bool, width: int) -> Iterator[pd.DataFram
             columns = [pc.replace_substring(column, mark, sep) for column in columns]
         return pa.table(columns, names).to_pandas(types_mapper=lambda _: TEXT)
 
-    usual = parse(text, width)
+    try:
+        usual = parse(text, width)
+    except pa.ArrowInvalid as error:
+        raise ValueError("A quoted cell has millions of characters. Shorten it.") from error
     aside = [number for rows in others.values() for number in rows]
     lines = np.arange(1, len(usual) + len(aside) + 1)
     if quotes and len(lines) < text.count("\n"):  # Some cells span lines.

@@ -7,6 +7,7 @@ rows lines up with the first by name. Scaling is left to the model.
 import re
 from collections import Counter
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,11 @@ from pyg_jp.tables.values import readings
 
 # An item of more words is free text, and would be a category of its own in every row.
 MAX_WORDS = 3
+
+_LISTS = (list, tuple, set, np.ndarray)
+# "NA" is not among them, as it also stands for a country and a region.
+_NO_VALUE = ["nan", "null", "n/a", "#n/a"]
+_LOCAL_DATE = r"(\d\d?[./ -]\w+[./ -]\d{2,4}|\d{4}/\d+/\d+|[A-Za-z]+ \d\d?, \d{4})( .*)?"
 
 
 def encode(table: Table, decimal: str | None) -> tuple[sparse.csr_array, list[str]]:
@@ -43,33 +49,40 @@ def encode(table: Table, decimal: str | None) -> tuple[sparse.csr_array, list[st
 
 def _column(table: Table, label: str, decimal: str | None) -> tuple[sparse.csr_array, list[str]]:
     """The features of one column, and what each adds to the column's name."""
-    from sklearn.feature_extraction import DictVectorizer
-
     column = table[label]
+    block, suffixes = sparse.csr_array((len(column), 0)), []
     if column.dtype.kind in "iuf":
         numbers = column.to_numpy(float, na_value=np.nan)
-        blocks, suffixes = [], []
     else:
-        lists = column.map(pd.api.types.is_list_like).to_numpy(bool)
-        text = column.astype(object).mask(lists).map(_as_text).astype(TEXT)
+        cells = column.to_numpy(object)
+        lists = np.array([isinstance(cell, _LISTS) for cell in cells])
+        text = _text(pd.Series(np.where(lists, "", cells), dtype=object))
         numbers = _numbers(table, label, text, decimal)
-        cells = np.where(lists, column.to_numpy(object), text.where(np.isnan(numbers), ""))
-        vectorizer = DictVectorizer()
-        # The empty row keeps scikit-learn from refusing a column without any text.
-        counts = vectorizer.fit_transform([*map(_counts, cells), {"": 1}])[:-1, 1:]
-        blocks, suffixes = [counts], vectorizer.feature_names_[1:]
+        if np.isnan(numbers).any():
+            block, suffixes = _vectorized(np.where(lists, cells, text.where(np.isnan(numbers), "")))
+        if text.str.fullmatch(_LOCAL_DATE).mean() > 0.5:
+            warn(f"The dates in {label!r} are read as words. Write them as 2024-01-31 everywhere.")
     if not np.isnan(numbers).all():
-        blocks.append(sparse.csr_array(np.where(np.isnan(numbers), 0, numbers)[:, None]))
-        suffixes.append("")
-    block = sparse.csr_array(sparse.hstack(blocks) if blocks else (len(column), 0))
+        own = sparse.csr_array(np.where(np.isnan(numbers), 0, numbers)[:, None])
+        block, suffixes = sparse.hstack([own, block], format="csr"), ["", *suffixes]
     huge = ~(abs(block).sum(axis=1) <= np.finfo(np.float32).max)
-    table.refuse(label, huge, "does not fit float32. Correct it, or leave the cell empty.")
+    table.refuse(label, huge, "is not a finite float32. Correct it, or leave the cell empty.")
     return block, suffixes
 
 
-def _as_text(cell: Any) -> str:
-    """As a CSV file would have it, where a date without a clock is written without one."""
-    return "" if pd.isna(cell) else str(cell).removesuffix(" 00:00:00")
+def _text(cells: pd.Series) -> pd.Series:
+    """The cells in one spelling, whether they came from a file or from a DataFrame."""
+    text = cells.astype(TEXT).fillna("").str.normalize("NFKC").str.strip()
+    return text.str.removesuffix(" 00:00:00").mask(text.str.lower().isin(_NO_VALUE), "")
+
+
+def _vectorized(cells: np.ndarray) -> tuple[sparse.csr_array, list[str]]:
+    from sklearn.feature_extraction import DictVectorizer
+
+    vectorizer = DictVectorizer()
+    # The last row keeps scikit-learn from refusing a column without any text.
+    counts = vectorizer.fit_transform([*map(_counts, cells), {"": 1}])
+    return sparse.csr_array(counts[:-1, 1:]), vectorizer.feature_names_[1:]
 
 
 def _numbers(table: Table, label: str, text: pd.Series, decimal: str | None) -> np.ndarray:
@@ -92,7 +105,7 @@ def _counts(cell: Any) -> dict[str, Any]:
     elif all(isinstance(item, float | np.floating) for item in cell):
         return {f"[{position}]": item for position, item in enumerate(cell)}
     else:
-        items = list(map(_as_text, cell))
+        items = [normalize("NFKC", str(item)) for item in cell if item is not None]
     words = [re.findall(r"\w+", item.lower()) for item in items]
     counts = Counter(f":{word}" for some in words for word in some)
     for item, some in zip(items, words, strict=True):

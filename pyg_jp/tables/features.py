@@ -1,5 +1,6 @@
 """Joins a table keyed by id to the nodes of a graph."""
 
+import io
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,7 +13,7 @@ import torch
 from pyg_jp.data.nodes import Nodes
 from pyg_jp.tables.encoder import encode
 from pyg_jp.tables.sources import Source, load
-from pyg_jp.tables.table import NoColumnError, Table, TextOptions, brief
+from pyg_jp.tables.table import NoColumnError, Table, TextOptions, brief, warn
 from pyg_jp.tables.values import ids_of, without_missing
 
 _LINK_OPTION = re.compile(r"\b(sep|header|skip|comments|quotes)=")
@@ -50,7 +51,7 @@ def with_features(
 
 
 def _load(source: Source, keys: list[str], encoding: str) -> Table:
-    if hasattr(source, "read") and not isinstance(source, pd.DataFrame):
+    if isinstance(source, io.IOBase):  # It could be read only once.
         raise ValueError("Pass a path or a DataFrame, not an open file.")
     if isinstance(source, pd.DataFrame) and source.index.name not in (None, *source):
         source = source.reset_index()
@@ -79,6 +80,8 @@ def _join(nodes: Nodes, table: Table, decimal: str | None) -> tuple[Nodes, dict[
         )
     new = np.flatnonzero(~theirs.isin(ours))
     added = theirs[new].tolist()
+    if added and added[-1].lower() in ("total", "sum"):
+        warn(f"The features table's row {added[-1]!r} became a node. If it is a sum, delete it.")
     if nodes.ids.inferred_type != "string":
         added = [int(one) if _INTEGER.fullmatch(one) else one for one in added]
     every, rows = pd.Index([*nodes.ids.tolist(), *added]), np.concatenate([rows, new])

@@ -17,7 +17,8 @@ _NO_VALUE = {"na", "n/a", "nan", "null", "none", "inf", "-inf"}
 
 def find_separator(top: str) -> str:
     """The one that splits the lines most evenly. Libraries guess where this must ask."""
-    lines = [line.strip(" ") for line in re.sub(r'"[^"]*"', "x", top).split("\n") if line.strip()]
+    top = re.sub(r'"[^"]*"|\B"[^"]*\Z', "x", top)  # Separators within quotes do not count.
+    lines = [line.strip(" ") for line in top.split("\n") if line.strip()]
     lines = [line for line in lines if not line.startswith(MARKS)] or lines
 
     def evenness(sep: str) -> int:

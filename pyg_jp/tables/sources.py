@@ -1,16 +1,19 @@
 """Hands each kind of source to the library that reads it, never as a path that could be a URL."""
 
+import bz2
 import codecs
+import gzip
 import io
+import lzma
 import os
 import re
 from dataclasses import replace
 from typing import IO, Any
+from zipfile import ZipFile
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pandas.io.common import get_handle
 
 from pyg_jp.tables.table import Choice, Table, TextOptions, positions, warn
 from pyg_jp.tables.text import from_text
@@ -21,7 +24,7 @@ MAX_BYTES, MAX_PARQUET_ROWS = 8 << 30, 500_000_000
 # Edge lists shrink 3 to 20 times when packed. Small files may shrink as they like.
 MAX_EXPANSION, SMALL = 200, 128 << 20
 
-_PACKINGS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7z": "xz", b"PK\x03\x04": "zip"}
+_GZIP, _BZ2, _XZ, _ZIP, _PARQUET = b"\x1f\x8b", b"BZh", b"\xfd7z", b"PK\x03\x04", b"PAR1\x15"
 _CONVERSIONS = {
     "networkx": "networkx.to_pandas_edgelist(source)",
     "scipy": "pandas.DataFrame(dict(enumerate(scipy.sparse.find(source))))",
@@ -35,7 +38,7 @@ def load(source: Source, choice: Choice, options: TextOptions) -> Table:
         if os.path.isdir(path := os.path.expanduser(source)):
             return _from_parquet(os.path.abspath(path), choice)
         with open(path, "rb") as file:
-            if file.peek(5).startswith(b"PAR1\x15"):
+            if file.peek(5).startswith(_PARQUET):
                 return _from_parquet(file, choice)
             _check_size(os.path.getsize(path), MAX_BYTES)
             return load(file, choice, options)
@@ -45,11 +48,12 @@ def load(source: Source, choice: Choice, options: TextOptions) -> Table:
         raise TypeError(f"A {type(source).__name__} is not a table. Convert it with {call}.")
     if isinstance(content := source.read(), str):
         content, options = content.encode(), replace(options, encoding="utf-8")
-    if content.startswith(b"PAR1\x15"):
+    if content.startswith(_PARQUET):
         return _from_parquet(io.BytesIO(content), choice)
-    if content.startswith(b"PK\x03\x04") and b"xl/workbook.xml" in content:
-        return from_text(_sheet(content), choice, replace(options, sep=",", quotes=True))
-    text = _decoded(_unpacked(content), options.encoding)
+    limit = min(MAX_BYTES, max(SMALL, MAX_EXPANSION * len(content)))
+    if content.startswith(_ZIP) and b"xl/workbook.xml" in content:
+        return from_text(_sheet(content, limit), choice, replace(options, sep=",", quotes=True))
+    text = _decoded(_unpacked(content, limit), options.encoding)
     if options.sep or not re.match(r'\s*(\[\s*\{|\{)\s*"', text):
         return from_text(text, choice, options)
     try:
@@ -60,16 +64,23 @@ def load(source: Source, choice: Choice, options: TextOptions) -> Table:
     return Table(frame, positions(choice, list(frame)))
 
 
-def _unpacked(content: bytes) -> bytes:
-    file, limit = io.BytesIO(content), min(MAX_BYTES, max(SMALL, MAX_EXPANSION * len(content)))
-    if magic := next(filter(content.startswith, _PACKINGS), None):
+def _unpacked(content: bytes, limit: int) -> bytes:
+    openers: dict[bytes, Any] = {_GZIP: gzip.open, _BZ2: bz2.open, _XZ: lzma.open, _ZIP: _member}
+    if magic := next(filter(content.startswith, openers), None):
         try:
-            packed = get_handle(file, "rb", compression=_PACKINGS[magic], is_text=False)
-            content = packed.handle.read(limit + 1)
+            content = openers[magic](io.BytesIO(content)).read(limit + 1)
         except Exception as error:  # Each packing has errors of its own.
             raise ValueError(f"The file is damaged or an archive ({error}). Unpack it.") from error
     _check_size(len(content), limit)
     return content
+
+
+def _member(file: IO[bytes]) -> IO[bytes]:
+    archive = ZipFile(file)
+    # Folders do not count, nor do the hidden files that macOS adds.
+    if len(names := [n for n in archive.namelist() if not re.search(r"/$|(^|/)\.", n)]) != 1:
+        raise ValueError(f"it holds {len(names)} files")
+    return archive.open(names[0])
 
 
 def _check_size(size: int, limit: int) -> None:
@@ -90,9 +101,10 @@ def _decoded(content: bytes, encoding: str) -> str:
     return text.lstrip("\ufeff")
 
 
-def _sheet(content: bytes) -> str:
+def _sheet(content: bytes, limit: int) -> str:
     """As CSV, since a sheet has titles, empty rows and typed numbers as a text file has."""
     try:
+        _check_size(sum(part.file_size for part in ZipFile(io.BytesIO(content)).filelist), limit)
         book = pd.ExcelFile(io.BytesIO(content), engine="calamine")
         sheet = book.parse(header=None, dtype=object, na_filter=False)
     except Exception as error:

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 from pandas.api.types import infer_dtype
 
-from pyg_jp.tables.table import TEXT, Table, warn
+from pyg_jp.tables.table import TEXT, Table, plain, warn
 
 _SPACES = " \xa0\u202f"
 # Numbers by their decimal mark. Any other mark must group the digits in threes.
@@ -39,6 +39,8 @@ def ids_of(table: Table, role: str) -> tuple[np.ndarray, pd.Index]:
     if infer_dtype(values) not in ("string", "integer") or ids.dtype == object:
         values = [_plain_id(value) for value in values]
         table.refuse(role, pd.isna(np.array(values, object))[codes], f"is no id. {cure}")
+    if values and all(str(value).endswith(".0") for value in values):
+        warn(f"The {role} ids all end in '.0', so they will not match the same ids without it.")
     return codes, pd.Index(values)
 
 
@@ -87,6 +89,8 @@ def times_of(
         column.dtype.kind in "iuf" or np.isfinite(readings(_text(column[:1]), ".,")).any()
     ):
         times = _numbers(table, "time", decimal)
+        if "date" in plain(column.name) and 20_000 < times.min() <= times.max() < 60_000:
+            warn("The times look like a spreadsheet's day numbers. Save them formatted as dates.")
     else:
         times = _dates(table, dayfirst, time_format)
     if times.dtype.kind == "f" and (times == times.round()).all() and abs(times).max() < 2**63:

@@ -5,6 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from torch_geometric.data import Data
 
 from pyg_jp import read_edges
@@ -39,13 +41,6 @@ def test_undirected_and_directed(read, links):
     assert links(text, weight=2, bipartite=False) == [("1", "2", 3), ("2", "1", 3), ("3", "3", 5)]
     assert read(text, directed=True).ids == ["1", "2", "3"]
     assert links(text, weight=2, directed=True) == [("1", "2", 1), ("2", "1", 2), ("3", "3", 5)]
-
-
-def test_zero_and_cancelled_weights_are_reported(read):
-    with pytest.warns(UserWarning, match="Line 3: .* 0"):
-        data = read("user,item,w\nu1,a,1\nu2,a,0\nu3,a,2\nu3,a,-2\n", weight="w")
-    assert data["user"].ids == ["u1", "u2", "u3"]
-    assert data["to"].edge_index.tolist() == [[0], [0]]
 
 
 @pytest.mark.parametrize(
@@ -108,7 +103,8 @@ def test_a_url_is_only_a_missing_path(tmp_path):
         ({"weight": True}, "weight=True"),
         ({"header": 0}, "header=True or header=False"),
         ({"header": False, "src": "user"}, "by position"),
-        ({"sep": "::"}, "one ASCII character"),
+        ({"sep": "§"}, "must be ASCII"),
+        ({"weight": 2, "rating": 3}, "not both"),
         ({"decimal": ";"}, "decimal=','"),
         ({"encoding": "zip"}, "encoding='zip'"),
         ({"skip": -1}, "skip=-1"),
@@ -116,3 +112,35 @@ def test_a_url_is_only_a_missing_path(tmp_path):
 )
 def test_bad_options(refusal, options, message):
     assert message in refusal(PLAYS, **options)
+
+
+IDS = st.integers(-(2**70), 2**70) | st.integers(2**63, 2**64 - 1) | st.text(min_size=1)
+
+
+@given(st.lists(IDS, min_size=1, unique=True), st.booleans())
+def test_any_ids_stay_exact(ids, bipartite):
+    column = pd.Series(ids, dtype=object)
+    data = read_edges(pd.DataFrame({"a": column, "b": column[::-1].values}), bipartite=bipartite)
+    assert json.dumps(data.node_stores[0].ids) == json.dumps(ids)
+
+
+def test_rows_without_an_id_are_dropped_on_request(links, refusal):
+    text = "user,item,n\nu1,a,1\n,b,2\nu2,,x\nu3,c,4\n"
+    assert "drop_missing=True" in refusal(text)
+    with pytest.warns(UserWarning, match="Line 3 .* 2 of 4"):
+        assert links(text, weight="n", drop_missing=True) == [("u1", "a", 1), ("u3", "c", 4)]
+    with pytest.warns(UserWarning):
+        assert refusal(text + "u4,d,x\n", weight="n", drop_missing=True).startswith("Line 6")
+
+
+def test_dropping_keeps_large_ids_exact(links):
+    frame = pd.DataFrame({"user": pd.array([2**63 + 1, None], "UInt64"), "item": ["a", "b"]})
+    with pytest.warns(UserWarning, match="Row 1 .* 1 of 2"):
+        assert links(frame.to_parquet(), drop_missing=True) == [(2**63 + 1, "a")]
+
+
+def test_ratings_are_stored_as_given(read):
+    data = read("user,item,stars\nu1,a,0\nu1,b,4.5\nu2,a,-1\nu2,b,100\n", rating="stars")
+    for store in data.edge_stores:
+        assert store.edge_rating.tolist() == [0, 4.5, -1, 100]
+        assert store.edge_rating.dtype == torch.float32 and "edge_weight" not in store

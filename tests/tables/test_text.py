@@ -1,12 +1,15 @@
+import bz2
 import csv
 import gzip
 import io
+import lzma
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pyg_jp.tables import cells, sources, text as text_module
+from pyg_jp.tables import cells, sources
+from pyg_jp.tables.text import MAX_LINE
 
 CLEAN = "user,artist,plays\nu1,Daft Punk,1.5\nu2,Björk,2\n"
 LINKS = [("u1", "Daft Punk", 1.5), ("u2", "Björk", 2)]
@@ -33,6 +36,11 @@ FORMS = {
     "comments": '# a, "b, c\n%d\n' + CLEAN + "# the end\n",
     "sep line": "sep=:\n" + CLEAN.replace(",", ":"),
     "gzip": gzip.compress(CLEAN.encode()),
+    "bz2": bz2.compress(CLEAN.encode()),
+    "xz": lzma.compress(CLEAN.encode()),
+    "utf-16": CLEAN.encode("utf-16"),
+    "big-endian utf-16": ("\ufeff" + CLEAN).encode("utf-16-be"),
+    "double colons": CLEAN.replace(",", "::"),
 }
 
 
@@ -91,7 +99,6 @@ def test_a_first_link_is_no_header(links, text):
         ("1 2 1,5\n3 4 2,5\n", {"sep": " "}, [("1", "2"), ("3", "4")]),
         ('user\titem\nu1\t"Al" Y\n', {"quotes": False}, [("u1", '"Al" Y')]),
         ("user,item\nu1,é\n".encode("cp1252"), {"encoding": "cp1252"}, [("u1", "é")]),
-        ("user,item\nu1,é\n".encode("utf-16"), {"encoding": "utf-16"}, [("u1", "é")]),
     ],
 )
 def test_ambiguity_names_the_option_that_settles_it(links, refusal, text, cure, expected):
@@ -136,15 +143,19 @@ def test_bad_rows_are_reported_with_their_line(refusal, row, message, filler):
         ("", "no links"),
         ("user,item\n", "no links"),
         ("1\n2\n", "one column"),
-        ('{"user": 1, "item": 2}\n{"user": 3, "item": 4}\n', "JSON"),
+        ('{"user": 1, "item": 2}\n{"user": 3, "it', "JSON"),
         ("user\titem\nu1\ta\n\t#tag\n", "Line 3: the src value '' is a missing id"),
-        (",user,item,w\n0,u1,a,1\n", "src=0 has no name"),
+        (",user,item,w\n0,u1,a,1\n", "src=1, dst=2"),
         ("id,ID\n1,2\n", "bipartite=False"),
-        ("0 1 2 3\n1 4 5\n2 6 7\n", "Line 1: expected 3 cells"),
+        ("0 1 2 3\n1 4 5\n2 6 7\n", "expected 3 cells"),
         ("%%MatrixMarket matrix coordinate real\n2 2 1\n1 2 1\n", "skip="),
         ("1,2\n".encode("utf-16-le"), "encoding="),
         (gzip.compress(CLEAN.encode())[:-9], "damaged"),
-        pytest.param("1," * text_module.MAX_LINE, "characters", id="long line"),
+        pytest.param("1," * MAX_LINE, "characters", id="long line"),
+        pytest.param("user,item\nu," + "a" * 131_073, "Line 2: the dst", id="long cell"),
+        pytest.param(
+            'user,item\nu,"' + ("a" * 999 + "\n") * 18_000 + '"', "characters", id="huge cell"
+        ),
         pytest.param("1," * cells.MAX_COLUMNS + "1", "cells", id="wide line"),
     ],
 )
@@ -169,3 +180,35 @@ def test_written_ids_come_back(links, pairs, sep, quote_all):
     quoting = csv.QUOTE_ALL if quote_all else csv.QUOTE_MINIMAL
     csv.writer(text, delimiter=sep, quoting=quoting).writerows([("user", "item"), *pairs])
     assert links(text.getvalue(), sep=sep) == sorted(set(pairs))
+
+
+def test_double_colons(links):
+    assert links("1::10::5::978300760\n", weight=2, time=3) == [("1", "10", 5, 978300760)]
+    assert links("1::10::5::1970-01-01 00:01\n", weight=2, time=3) == [("1", "10", 5, 60)]
+    assert links('1::"a::b"\n2::c:d\n', sep="::") == [("1", "a::b"), ("2", "c:d")]
+    assert links("user,item\nstd::map,std::set\n") == [("std::map", "std::set")]
+
+
+@pytest.mark.parametrize("rest", ["", "\t5"])
+def test_a_late_bad_row_is_named_without_advice_to_skip(refusal, rest):
+    rows = [f"u{i}\ta{i % 7}{rest}" for i in range(1000)]
+    rows[989] = rows[989].replace("\t", " ", 1)
+    message = refusal("\n".join(rows))
+    assert message.startswith("Line 990") and "skip" not in message
+
+
+@pytest.mark.parametrize("top", ["1,2", "7", "1,2,3,4"])
+def test_a_bad_first_link_gets_no_advice_to_skip(refusal, top):
+    message = refusal(f"{top}\n3,4,1\n5,6,1\n")
+    assert message.startswith("Line 1") and "skip" not in message
+
+
+def test_matrix_market_advice_works(links, refusal):
+    text = "%%MatrixMarket matrix coordinate real general\n% note\n2 2 1\n1 2 1\n"
+    assert "skip=3" in refusal(text)
+    assert links(text, skip=3) == [("1", "2")]
+
+
+def test_a_line_that_is_only_guessed_to_be_a_comment_is_reported(links):
+    with pytest.warns(UserWarning, match="Line 2, .* comment"):
+        assert links("1 2\n#3 4 5\n6 7\n") == [("1", "2"), ("6", "7")]

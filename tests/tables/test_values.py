@@ -65,6 +65,8 @@ def test_bad_weight(refusal, cell, sep):
         ["2/1/24 12:00 AM", "1/31/24 12:00 AM"],
         ["01.02.2024 00:00", "31.01.2024 00:00"],
         ["1 Feb 2024", "31 Jan 2024"],
+        ["1-Feb-24", "31-Jan-24"],
+        ["2024-02-01", "31/01/2024"],
         ["February 1, 2024", "January 31, 2024"],
         [str(FEB_1), str(JAN_31)],
         [f"{FEB_1}.0", "1.7066592e9"],
@@ -92,7 +94,7 @@ def test_ambiguous_date(links, refusal):
 
 
 @pytest.mark.parametrize("first", ["2024-01-31", "31/01/2024", "5"])
-@pytest.mark.parametrize("cell", ["", "now", "2024-02-30", "01/31/2024"])
+@pytest.mark.parametrize("cell", ["", "now", "10:30", "31 Jan", "2024-02-30", "31/31/2024"])
 def test_bad_time(refusal, first, cell):
     message = refusal(table(first, first, cell), time="x")
     assert message.startswith(f"Line 4: the time value {cell!r}")
@@ -114,3 +116,20 @@ def test_typed_columns():
 def test_missing_typed_value(role, column):
     with pytest.raises(ValueError, match=f"Row 1 .* {role} value"):
         read_edges(pd.DataFrame({"a": [1, 2], "b": [1, 2], "x": column}), **{role: "x"})
+
+
+def test_a_column_has_one_order_of_day_and_month(refusal):
+    message = refusal(table("31/01/2024", "30/01/2024", "01/31/2024"), time="x")
+    assert message.startswith("Line 4: the time value '01/31/2024'")
+    assert "'01/31/2024'" in refusal(table("01/31/2024"), time="x", dayfirst=True)
+
+
+def test_short_years_do_not_depend_on_today(links):
+    assert last(links(table("1/1/70", "1/1/68"), time="x")) == [0, 3092601600]
+
+
+def test_what_an_export_did_to_ids_and_dates_is_reported(read):
+    with pytest.warns(UserWarning, match="src ids all end in '.0'"):
+        assert read("user,item\n1.0,a\n2.0,a\n")["user"].ids == ["1.0", "2.0"]
+    with pytest.warns(UserWarning, match="day numbers"):
+        read("user,item,date\n1,a,45322\n", time="date")

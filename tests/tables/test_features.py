@@ -1,0 +1,158 @@
+import copy
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch_geometric.transforms import RandomLinkSplit
+
+from pyg_jp import read_edges
+
+LINKS = pd.DataFrame({"user": ["a", "a", "b"], "Film": [7, 8, 7]})
+FILMS = "title,film,genres,year\nToy Story of a Toy,7,Comedy|Sci-Fi,1995\nUp,9,Comedy,\n"
+TOY = {"title:toy": 2, "title:story": 1, "title:of": 1, "title:a": 1, "year": 1995}
+COMEDY = {"genres=Comedy": 1, "genres:comedy": 1}
+SCI_FI = {"genres=Sci-Fi": 1, "genres:sci": 1, "genres:fi": 1}
+EXPECTED = {7: TOY | COMEDY | SCI_FI, 8: {}, 9: {"title=Up": 1, "title:up": 1} | COMEDY}
+
+
+def named(store):
+    """Each id's features, by name."""
+    return {
+        one: {name: value for name, value in zip(store.feature_names, row, strict=True) if value}
+        for one, row in zip(store.ids, store.x.to_dense().tolist(), strict=True)
+    }
+
+
+@pytest.fixture(scope="module")
+def films(tmp_path_factory):
+    """The films of `LINKS`, with features from a DataFrame or from a file with the given text."""
+    path = tmp_path_factory.mktemp("features") / "films.csv"
+
+    def films(table, links=LINKS, **options):
+        if isinstance(table, str):
+            path.write_text(table, encoding="utf-8")
+            table = path
+        return read_edges(links, dst_features=table, **options)["film"]
+
+    return films
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        FILMS,
+        "Films, 2024\n\n" + FILMS.replace(",", ";").replace("film", "FILM").replace("year", "Year"),
+        FILMS.replace("Comedy,\n", "Comedy,NaN\n"),
+        pd.read_csv(io.StringIO(FILMS)),
+        pd.read_csv(io.StringIO(FILMS), index_col="film"),
+        pd.read_csv(io.StringIO(FILMS)).assign(genres=[["Comedy", "Sci-Fi"], ["Comedy"]]),
+    ],
+)
+def test_features(films, table):
+    store = films(table)
+    assert named(store) == EXPECTED and store.num_nodes == 3
+    assert (store.x.layout, store.x.dtype) == (torch.sparse_coo, torch.float32)
+    assert store.table["title"].fillna("").tolist() == ["Toy Story of a Toy", "", "Up"]
+
+
+def test_the_first_column_is_the_key_otherwise(films):
+    assert named(films("code,n\n8,2\n")) == {7: {}, 8: {"n": 2}}
+
+
+def test_ids_meet_as_text_and_keep_the_type_of_the_links(films):
+    big = 2**64 + 1
+    table = f"film,n\n007,1\n7,2\n{big},3\n"
+    assert named(films(table)) == {7: {"n": 2}, 8: {}, "007": {"n": 1}, big: {"n": 3}}
+    frame = pd.DataFrame({"film": [9, 7], "n": [1, 2**60 + 1]})
+    store = films(frame, LINKS.astype(str))
+    assert store.ids == store.table["film"].tolist() == ["7", "8", "9"]
+    assert store.table["n"][0] == 2**60 + 1
+
+
+@pytest.mark.parametrize(
+    ("cell", "features"),
+    [
+        ("-2.5", {"c": -2.5}),
+        ("2,5", {"c": 2.5}),
+        ("1.250", {"c": 1.25}),
+        ("007", {"c=007": 1, "c:007": 1}),
+        ("Ame\u0301lie", {"c=Amélie": 1, "c:amélie": 1}),
+        (True, {"c=True": 1, "c:true": 1}),
+        (np.array([0.5, 0, 2]), {"c[0]": 0.5, "c[2]": 2}),
+        (pd.Timestamp("2024-01-01"), {"c=2024-01-01": 1, "c:2024": 1, "c:01": 2}),
+        (None, {}),
+    ],
+)
+def test_cells(films, cell, features):
+    assert named(films(pd.DataFrame({"film": [7], "c": [cell]})))[7] == features
+
+
+def test_numbers_declared_as_categories(films):
+    assert named(films(pd.DataFrame({"film": [7], "c": pd.Categorical([3])})))[7]["c=3"] == 1
+
+
+@given(st.lists(st.text("ab 1.|É-", max_size=8) | st.integers(-9, 9).map(str), min_size=1))
+def test_a_cell_gives_the_same_features_alone(films, cells):
+    table = pd.DataFrame({"film": range(7, 7 + len(cells)), "c": cells})
+    assert named(films(table))[7] == named(films(table[:1]))[7]
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ("film,n\n7,1\n8,1\n7,2\n", "Line 4: the id value '7' is repeated"),
+        (pd.DataFrame({"film": [7, "7"], "n": 1}), "'7' is repeated"),
+        ("film,n\n07,1\n", "none of the links' ids"),
+        ("film,n\n,1\n7,1\n", "Line 2: .* missing id"),
+        ("7,Up\n8,Heat\n", "row of names"),
+        ("film,n,N\n7,1,2\n", "Two columns are named 'n'"),
+        ("film\n7\n8\n", "one column"),
+        (pd.DataFrame({"film": [7]}), "only ids"),
+        ("film;n\n7;1.250\n", "Line 2: .* decimal="),
+        (pd.DataFrame({"film": [7], "n": [np.inf]}), "Row 0 .* finite"),
+    ],
+)
+def test_bad_tables(films, table, message):
+    with pytest.raises(ValueError, match=f"In dst_features: .*{message}"):
+        films(table)
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ("film,n\n7,1\nTotal,1\n", "'Total' became a node"),
+        ("film,day\n7,31/01/2024\n", "dates in 'day'"),
+        (",film,n\n0,7,1\n", "Column 0 .* no name"),
+    ],
+)
+def test_doubtful_tables(films, table, message):
+    with pytest.warns(UserWarning, match=message):
+        films(table)
+
+
+@pytest.mark.parametrize("option", ["src_features", "dst_features"])
+def test_one_kind_of_node(option):
+    links, people = pd.DataFrame({"a": [1], "b": [2]}), pd.DataFrame({"id": [3, 2], "n": [5, 6]})
+    data = read_edges(links, bipartite=False, **{option: people})
+    assert named(data) == {1: {}, 2: {"n": 6}, 3: {"n": 5}}
+    with pytest.raises(ValueError, match="one kind of node"):
+        read_edges(links, bipartite=False, src_features=people, dst_features=people)
+
+
+@pytest.mark.parametrize("bipartite", [True, False])
+def test_pyg_carries_the_features(bipartite):
+    links = pd.DataFrame({"user": range(10), "film": [10, 11] * 5})
+    table = pd.DataFrame({"film": [11, 10, 12], "title": ["Up", "Heat", "Big"]})
+    data = read_edges(links, dst_features=table, bipartite=bipartite)
+    assert data.validate() and repr(data)
+    types = {}
+    if bipartite:
+        types["edge_types"], types["rev_edge_types"] = data.edge_types
+    parts = RandomLinkSplit(is_undirected=not bipartite, **types)(data)
+    for other in (data.clone(), data.clone().to("cpu"), copy.copy(data), *parts):
+        assert other.node_stores[-1].table.equals(data.node_stores[-1].table)
+        assert named(other.node_stores[-1]) == named(data.node_stores[-1])
