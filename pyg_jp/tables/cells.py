@@ -40,7 +40,10 @@ def split(text: str, sep: str, quotes: bool, width: int) -> Iterator[pd.DataFram
     others: dict[int, dict[int, str]] = defaultdict(dict)
 
     def set_aside(row: pv.InvalidRow) -> str:
-        others[row.actual_columns][row.number - 1] = row.text + "\n"
+        # Trailing separators would otherwise make a frame for each of their numbers.
+        trailing = len(row.text) - len(row.text.rstrip(mark))
+        spare = max(0, min(trailing, row.actual_columns - width)) if width > 1 else 0
+        others[row.actual_columns - spare][row.number - 1] = row.text[: -spare or None] + "\n"
         return "skip"
 
     def parse(text: str, width: int) -> pd.DataFrame:

@@ -51,7 +51,8 @@ def check_two_kinds(table: Table, sources: pd.Index, targets: pd.Index, index: n
     shared = targets[as_source >= 0]
     if mirrored := len(sources) == len(targets) == len(shared):
         rows, cols, size = index[0], as_source[index[1]], len(sources)
-        mirrored = (rows != cols).any() and np.isin(cols * size + rows, rows * size + cols).all()
+        reversed_too = np.isin(cols * size + rows, rows * size + cols)
+        mirrored = bool(reversed_too.all() and (rows != cols).any())
     doubt = (
         f"Both columns hold ids such as {brief(shared[:3].tolist())}. Pass bipartite=False or "
         "directed=True for one kind of node, or bipartite=True for two, such as users and items."

@@ -114,7 +114,7 @@ def read_edges(
         doubts.check_default_source(table, len(src_ids))
     if bipartite is None and not directed:
         doubts.check_two_kinds(table, src_ids, dst_ids, index)
-    values = {r: floats_of(table, r, decimal) for r in ("weight", "rating") if r in choice}
+    values = {r: floats_of(table, r, decimal) for r in choice.keys() & {"weight", "rating"}}
     if weight is not None:
         doubts.check_not_stars(values["weight"])
     if time is not None:

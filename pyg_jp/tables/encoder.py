@@ -50,7 +50,7 @@ def encode(table: Table, decimal: str | None) -> tuple[sparse.csr_array, list[st
 def _column(table: Table, label: str, decimal: str | None) -> tuple[sparse.csr_array, list[str]]:
     """The features of one column, and what each adds to the column's name."""
     column = table[label]
-    block, suffixes = sparse.csr_array((len(column), 0)), []
+    block, suffixes = sparse.csr_array((len(column), 0)), list[str]()
     if column.dtype.kind in "iuf":
         numbers = column.to_numpy(float, na_value=np.nan)
     else:

@@ -8,7 +8,7 @@ import lzma
 import os
 import re
 from dataclasses import replace
-from typing import IO, Any
+from typing import IO, Any, TypeAlias
 from zipfile import ZipFile
 
 import pandas as pd
@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 from pyg_jp.tables.table import Choice, Table, TextOptions, positions, warn
 from pyg_jp.tables.text import from_text
 
-Source = str | os.PathLike[str] | IO[Any] | pd.DataFrame
+Source: TypeAlias = str | os.PathLike[str] | IO[Any] | pd.DataFrame
 
 MAX_BYTES, MAX_PARQUET_ROWS = 8 << 30, 500_000_000
 # Edge lists shrink 3 to 20 times when packed. Small files may shrink as they like.
@@ -106,7 +106,7 @@ def _sheet(content: bytes, limit: int) -> str:
     try:
         _check_size(sum(part.file_size for part in ZipFile(io.BytesIO(content)).filelist), limit)
         book = pd.ExcelFile(io.BytesIO(content), engine="calamine")
-        sheet = book.parse(header=None, dtype=object, na_filter=False)
+        sheet = pd.read_excel(book, header=None, dtype=object, na_filter=False)
     except Exception as error:
         raise ValueError(f"The workbook cannot be read ({error}). Save it as CSV.") from error
     if len(book.sheet_names) > 1:

@@ -30,7 +30,7 @@ def from_text(text: str, choice: Choice, options: TextOptions) -> Table:
     if "" in (names[at] for role, at in roles.items() if role in ("src", "dst")):
         raise ValueError(f"Line {head}: an id column has no name. Choose them, as in src=1, dst=2.")
     parts = (part.loc[head + 1 :] for part in split(text, sep, quotes, usual))
-    frame = pd.concat(_links(part, names, sep, options.comments) for part in parts).astype(TEXT)
+    frame = pd.concat(_links(part, names, sep, options.comments) for part in parts)
     table = Table(frame.sort_index().set_axis(names, axis=1).rename_axis("Line"), roles, sep)
     for role in roles:
         long = table[role].str.len().to_numpy(int) > MAX_CELL
@@ -93,7 +93,7 @@ def _links(part: pd.DataFrame, names: list, sep: str, comments: bool | None) -> 
             f"{first(ragged)} does not fit: expected {width} cells, found {found} with {sep=}. "
             f"Correct it, or quote cells that hold the separator.{'' if named else LISTS}"
         )
-    part = part[links].reindex(columns=list(map(str, range(width))))
+    part = part[links].reindex(columns=list(map(str, range(width)))).astype(TEXT)
     alike = part[part.iloc[:, 0].eq(str(names[0])).to_numpy(bool) & named]
     if len(again := alike.index[(alike.to_numpy() == names).all(axis=1)]):
         raise ValueError(f"Line {again[0]} repeats the header {brief(names)}. Delete it.")

@@ -163,8 +163,8 @@ def _dates(table: Table, dayfirst: bool | None, time_format: str | None) -> np.n
 def _year_first(text: pd.Index, dayfirst: bool | None) -> list[pd.Index]:
     """The dates in each order that they may have. pandas would choose one for each cell."""
     for century, year in (("19", r"69|[7-9]\d"), ("20", r"\d\d")):
-        short = rf"^(\w\w?[./-]\w+[./-])({year})\b"
-        text = text.str.replace(short, rf"\g<1>{century}\2", regex=True)
+        short = rf"^(\w\w?)[./-](\w+)[./-]({year})\b"
+        text = text.str.replace(short, rf"\1-\2-{century}\3", regex=True)
     orders = [to for first, to in _ORDERS.items() if dayfirst in (None, first)]
     forms = [text.str.replace(_DAY_AND_MONTH, to, regex=True) for to in orders]
     return forms[:1] if forms[0].equals(forms[-1]) else forms

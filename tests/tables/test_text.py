@@ -153,9 +153,7 @@ def test_bad_rows_are_reported_with_their_line(refusal, row, message, filler):
         (gzip.compress(CLEAN.encode())[:-9], "damaged"),
         pytest.param("1," * MAX_LINE, "characters", id="long line"),
         pytest.param("user,item\nu," + "a" * 131_073, "Line 2: the dst", id="long cell"),
-        pytest.param(
-            'user,item\nu,"' + ("a" * 999 + "\n") * 18_000 + '"', "characters", id="huge cell"
-        ),
+        pytest.param('user,item\nu,"' + ("a" * 999 + "\n") * 18_000 + '"', "characters", id="huge"),
         pytest.param("1," * cells.MAX_COLUMNS + "1", "cells", id="wide line"),
     ],
 )
