@@ -8,7 +8,9 @@ import pandas as pd
 from pyg_jp.tables.table import LISTS, Table, brief, plain, usual_names, warn
 
 _ROW_NUMBER = re.compile(r"|id|index|row[ _]?(id)?|no\.?|nr|#|unnamed: 0")
-_PEER = re.compile(r"(from|to|src|dst|source|target).*|(node|id|user)[ _]?[12ab]")
+_PEER = re.compile(
+    r"(from|to|src|dst|source|target)([ _.-].*|node.*|id)?|(node|id|user)[ _]?[12ab]"
+)
 
 
 def check_first_link(table: Table) -> None:

@@ -44,8 +44,10 @@ def find_separator(top: str) -> str:
     return best[0]
 
 
-def find_header(sample: dict[int, list[str]], choice: Choice, options: TextOptions) -> int:
-    """The line of the header among the rows of `sample`, or 0 if there is none."""
+def find_header(
+    sample: dict[int, list[str]], choice: Choice, options: TextOptions
+) -> tuple[int, int]:
+    """The line of the header, or 0 if there is none, and the usual number of cells in a row."""
     unmarked = {line: row for line, row in sample.items() if not row[0].startswith(MARKS)}
     rows = sample if options.comments is False or not unmarked else unmarked
     width = mode(map(len, reversed(rows.values())))  # In a tie, the title is the first.
@@ -74,11 +76,11 @@ def find_header(sample: dict[int, list[str]], choice: Choice, options: TextOptio
     starts = {_shape(rows[line][0]) for line in full}
     if above and not head and not any(_shape(rows[line][0]) in starts for line in above):
         raise ValueError(f"Line {above[0]} is no link. If it is a title, pass skip={above[-1]}.")
-    return head
+    return head, width
 
 
 def _unnamed_header(rows: dict[int, list[str]], choice: Choice, header: bool | None) -> int:
-    """`find_header` for columns that were chosen by position."""
+    """The line of the header, or 0, if the columns were chosen by position."""
     (line, first), *rest = rows.items()
     ends = list(positions(choice, first).values())[:2]
     if usual_names(*(first[end] for end in ends)) or (first[2:] and usual_names(*first[1:3])):

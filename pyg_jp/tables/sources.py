@@ -4,6 +4,7 @@ import bz2
 import codecs
 import gzip
 import io
+import json
 import lzma
 import os
 import re
@@ -56,10 +57,11 @@ def load(source: Source, choice: Choice, options: TextOptions) -> Table:
     text = _decoded(_unpacked(content, limit), options.encoding)
     if options.sep or not re.match(r'\s*(\[\s*\{|\{)\s*"', text):
         return from_text(text, choice, options)
+    if text.lstrip().startswith("{"):  # As one array, whose lines keep their numbers.
+        text = "[" + re.sub(r"\}([ \t]*\n\s*)\{", r"},\1{", text) + "]"
     try:
-        exact = {"dtype": False, "convert_dates": False, "convert_axes": False}
-        frame = pd.read_json(io.StringIO(text), lines=text.lstrip()[0] == "{", **exact)
-    except (ValueError, TypeError, AttributeError) as error:
+        frame = pd.DataFrame(json.loads(text), dtype=object)  # pandas' parser rounds large ids.
+    except (ValueError, TypeError, AttributeError, RecursionError) as error:
         raise ValueError(f"The JSON is not one object for each row ({error}).") from error
     return Table(frame, positions(choice, list(frame)))
 

@@ -1,7 +1,6 @@
 """Reads a delimited text table, and accounts for every line below its header."""
 
 import re
-from statistics import mode
 
 import numpy as np
 import pandas as pd
@@ -21,7 +20,7 @@ def from_text(text: str, choice: Choice, options: TextOptions) -> Table:
     sample = {line: sample[line] for line in sorted(sample) if any(sample[line])}
     if not sample:
         raise ValueError("The table has no links: the file is empty, or holds only comments.")
-    head, usual = find_header(sample, choice, options), mode(map(len, reversed(sample.values())))
+    head, usual = find_header(sample, choice, options)
     # A trailing separator leaves empty cells, which are no columns.
     rows = [sample[head]] if head else [row for row in sample.values() if len(row) == usual]
     width = max(i for row in rows for i, cell in enumerate(row, 1) if cell or i == 2)

@@ -64,10 +64,10 @@ def test_json(links):
     assert links(f"[{','.join(rows)}]", time="date") == expected
 
 
-@pytest.mark.filterwarnings("ignore:.*dropped")
-def test_json_ids_that_a_gap_would_round_are_refused(refusal):
+def test_a_gap_in_json_rounds_no_id(links):
     text = '{"user": 9007199254740993, "item": 1}\n{"item": 2}\n'
-    assert "is no id" in refusal(text, drop_missing=True)
+    with pytest.warns(UserWarning, match="dropped"):
+        assert links(text, drop_missing=True) == [(2**53 + 1, 1)]
 
 
 def test_a_folder_of_parquet(tmp_path):
