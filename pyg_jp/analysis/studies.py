@@ -120,7 +120,7 @@ def ablation() -> Variants:
         "+ fresh negatives": _rates(fresh),
         "+ Adam": _rates(adam),
         "+ softmax": _rates(softmax),
-        "+ smooth start": _rates(softmax | {"method": "auto", "init_std": 0.5}),
+        "+ smooth start": _rates(softmax | {"method": "auto", "init_std": 0.5, "num_layers": 3}),
         "+ decay by degree": [{"num_layers": default.num_layers}],
         "+ depth by density": [{}],
     }

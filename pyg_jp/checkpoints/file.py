@@ -29,7 +29,7 @@ def write(
 ) -> None:
     check_writable(path)
     sides = [links.src, links.dst] if links.kind == "bipartite" else [links.src]
-    description = description | {"kind": links.kind, "ends": links.ends}
+    description = description | {"kind": links.kind, "ends": links.ends, "neutral": links.neutral}
     description |= {"nodes": [_describe(side) for side in sides]}
     text = json.dumps(description, default=_plain).encode()
     columns = {"links/index": links.index, "links/weight": links.weight, "links/time": links.time}
@@ -68,7 +68,9 @@ def read(path: Path) -> tuple[int, Links, dict[str, Any], dict[str, Tensor]]:
     ]
     index, weight, time = (tensors.pop(f"links/{n}", None) for n in ("index", "weight", "time"))
     kind, ends = description.pop("kind"), tuple(description.pop("ends"))
-    links = Links(kind, sides[0], sides[-1], index, weight, time, ends)
+    links = Links(
+        kind, sides[0], sides[-1], index, weight, time, ends, description.pop("neutral", None)
+    )
     return int(metadata["version"]), links, description, tensors
 
 

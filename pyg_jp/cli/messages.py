@@ -8,7 +8,7 @@ import sys
 _OPTIONS = (
     "src|dst|weight|time|bipartite|directed|sep|header|skip|comments|quotes|encoding|decimal"
     "|dayfirst|time_format|method|embedding_dim|num_layers|loss|lr|weight_decay|steps|seed|device"
-    "|node_type"
+    "|node_type|rating|src_features|dst_features|drop_missing"
 )
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 # Quoted text is matched first, and left alone: it is the user's own, such as an id.

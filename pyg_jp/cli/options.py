@@ -26,7 +26,7 @@ def _check_baselines(names: list[str] | None) -> list[str] | None:
 
 Model = Annotated[Path, Argument(help="A model that `fit` saved.")]
 Table = Annotated[
-    Path, Argument(help="One link a row: CSV, TSV, an edge list, any of them gzipped, or Parquet.")
+    Path, Argument(help="One link a row: CSV, TSV, an edge list, JSON Lines, xlsx or Parquet.")
 ]
 Count = Annotated[int, Option("-k", "--k", min=1, help="The length of each list.")]
 Device = Annotated[str, Option(help="cpu, cuda or cuda:N.")]
@@ -65,8 +65,14 @@ class Reading:
         ),
     ] = None
     dst: Annotated[str | None, _column("The destination ids, such as items.")] = None
-    weight: Annotated[str | None, _column("Confidences. A negative one is a dislike.")] = None
+    weight: Annotated[
+        str | None, _column("Counts or confidences. A negative one is a dislike.")
+    ] = None
+    rating: Annotated[str | None, _column("Stars on any scale. Low ones are dislikes.")] = None
     time: Annotated[str | None, _column("Dates, or numbers that grow with time.")] = None
+    src_features: Annotated[Path | None, Option(help="A table with a row for each source.")] = None
+    dst_features: Annotated[Path | None, Option(help="The same for the destinations.")] = None
+    drop_missing: Annotated[bool, Option(help="Whether to drop rows without an id.")] = False
     sep: Annotated[str | None, Option(help="The separator, or ' ' for any whitespace.")] = None
     header: Annotated[bool | None, Option(help="Whether the columns have a row of names.")] = None
     skip: Annotated[int, Option(min=0, help="Lines to ignore at the top.")] = 0

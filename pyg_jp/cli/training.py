@@ -46,8 +46,9 @@ def fit(
     *,
     reading: Reading,
     bipartite: Annotated[
-        bool, Option(help="Whether the columns hold two kinds of node, as users and items are.")
-    ] = True,
+        bool | None,
+        Option(help="Whether the columns hold two kinds of node, as users and items are."),
+    ] = None,
     directed: Annotated[
         bool, Option("--directed", help="Links run one way, within one kind of node.")
     ] = False,

@@ -33,6 +33,8 @@ class Events:
     time: Tensor | None = None
     #: The columns that a directed graph was read from. Nothing else tells its two ends apart.
     ends: tuple[str, ...] = ()
+    #: Marks the weights as ratings, less this value. A later rating replaces an earlier one.
+    neutral: float | None = None
 
     def select(self, mask: Tensor) -> Self:
         """The chosen columns, in the same order and over the same nodes."""
@@ -44,10 +46,42 @@ class Events:
         """A mask of the pairs that join a node to itself."""
         return (self.index[0] == self.index[1]) & (self.kind != "bipartite")
 
+    def followed_by(self, other: Events) -> Events:
+        """These events, then others over the same nodes or more. Times need both sides."""
+        if other.index.size(1) == 0:
+            return replace(Events(**vars(self)), src=other.src, dst=other.dst)
+        weight = time = None
+        if self.weight is not None or other.weight is not None:
+            ones = (
+                torch.ones(s.index.size(1)) if s.weight is None else s.weight for s in (self, other)
+            )
+            weight = torch.cat(list(ones)).float()
+        if self.time is not None and other.time is not None:
+            time = torch.cat([self.time, other.time])
+        index = torch.cat([self.index, other.index], 1)
+        return Events(self.kind, other.src, other.dst, index, weight, time, self.ends, self.neutral)
+
+    def centred(self, neutral: float | None = None) -> Self:
+        """With ratings counted from `neutral`, by default the middle of their scale."""
+        if self.neutral is None or self.weight is None or len(self.weight) == 0:
+            return self
+        stars = self.weight + self.neutral
+        if neutral is None:  # A scale starts at 1 or below, even if no one has rated so low.
+            low, high = map(float, stars.aminmax())
+            neutral = (min(low, 1 if high > 1 else 0) + high) / 2
+        return replace(self, weight=stars - neutral, neutral=neutral)
+
+    def columns(self) -> dict[str, Tensor]:
+        """Those of `weight`, `rating` and `time` that the events have."""
+        values = {"weight": self.weight, "time": self.time}
+        if self.neutral is not None and self.weight is not None:
+            values = {"rating": self.weight + self.neutral, "time": self.time}
+        return {name: column for name, column in values.items() if column is not None}
+
     def edge_attrs(self) -> dict[str, Tensor]:
         """The attributes of a PyG edge store, with both directions when undirected."""
-        index, columns = self.index, {"edge_weight": self.weight, "time": self.time}
-        attrs = {key: values for key, values in columns.items() if values is not None}
+        index = self.index
+        attrs = {k if k == "time" else f"edge_{k}": v for k, v in self.columns().items()}
         if self.kind == "undirected":
             back = ~self.loops
             index = torch.cat([index, index[:, back].flip(0)], dim=1)
@@ -70,10 +104,9 @@ class Events:
         return data
 
     def to_frame(self) -> pd.DataFrame:
-        """A table of `src` and `dst` ids, with any `weight` and `time`."""
+        """A table of `src` and `dst` ids, with any `weight`, `rating` and `time`."""
         table = {"src": self.src.labels(self.index[0]), "dst": self.dst.labels(self.index[1])}
-        columns = {"weight": self.weight, "time": self.time}
-        return pd.DataFrame(table | {k: v.numpy() for k, v in columns.items() if v is not None})
+        return pd.DataFrame(table | {name: v.numpy() for name, v in self.columns().items()})
 
 
 def _node_attrs(nodes: Nodes) -> dict[str, Any]:

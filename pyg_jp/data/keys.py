@@ -39,22 +39,27 @@ def take(values: Tensor | None, which: Tensor) -> Tensor | None:
 
 
 def merge(
-    keys: Tensor, weight: Tensor | None, time: Tensor | None
+    keys: Tensor, weight: Tensor | None, time: Tensor | None, latest: bool = False
 ) -> tuple[Tensor, Tensor | None, Tensor | None]:
-    """Sort keys and merge repeats: weights add up, and the earliest time stays."""
+    """Sort keys and merge repeats: weights add up, or the `latest` stands. The first time stays."""
+    if latest and time is not None:
+        order = time.argsort(stable=True)
+        keys, weight, time = keys[order], take(weight, order), time[order]
     # NumPy's vectorised sorts are several times faster than torch's.
     if (keys[1:] < keys[:-1]).any():
         if weight is None and time is None:
             keys = torch.from_numpy(np.sort(keys.numpy()))
         else:
-            order = torch.from_numpy(np.argsort(keys.numpy()))
+            order = torch.from_numpy(np.argsort(keys.numpy(), stable=latest))
             keys, weight, time = keys[order], take(weight, order), take(time, order)
 
     differs = (keys[1:] != keys[:-1]).numpy()
     if not differs.all():
         starts = np.flatnonzero(np.r_[True, differs])
         keys = keys[torch.from_numpy(starts)]
-        if weight is not None:
+        if weight is not None and latest:
+            weight = weight[torch.from_numpy(np.r_[starts[1:], len(weight)] - 1)]
+        elif weight is not None:
             total = np.add.reduceat(weight.numpy(), starts, dtype=np.float64)
             weight = torch.from_numpy(total).float()
         if time is not None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -11,14 +12,17 @@ from torch_geometric.data import Data, HeteroData
 from torch_geometric.typing import EdgeType
 
 from pyg_jp.checks import NoLinksError, counted
+from pyg_jp.data.events import Events
 from pyg_jp.data.keys import take
 from pyg_jp.data.links import Links, events_in
 from pyg_jp.data.nodes import Nodes, UnknownIdError
 from pyg_jp.data.relation import ROLE, Relation, relation_of, reverses_of
 
+AnyEvents = TypeVar("AnyEvents", bound=Events)
+
 _SIGNS_LOST = (
-    "The graph has negative weights but the split has no `edge_label_weight`, so its dislikes "
-    "would count as likes. Split it with `LinkSplit`, which keeps the weights."
+    "The graph has negative weights or ratings, but the split has no `edge_label_weight` or "
+    "`edge_label_rating`, so dislikes would count as likes. `LinkSplit` keeps them."
 )
 
 
@@ -33,10 +37,15 @@ class HeldOut:
     unknown: int = 0
 
 
-def training_links(
+def training_links(data: Data | HeteroData, **options: Any) -> Links:
+    """`training_events`, merged, with any ratings counted from the middle of their scale."""
+    return Links.of(training_events(data, **options).centred())
+
+
+def training_events(
     data: Data | HeteroData, *, directed: bool = False, edge_type: EdgeType | None = None
-) -> Links:
-    """The links in `edge_index` and the positive training labels, without self-loops."""
+) -> Events:
+    """The edges in `edge_index` and the positive training labels, without self-loops."""
     relation = relation_of(data, edge_type)
     role = getattr(data, ROLE, None)
     if role in ("val", "test"):
@@ -44,22 +53,23 @@ def training_links(
             f"This is the {role} split, whose labels are held out. Train on the first of the "
             "three splits, or on the whole graph."
         )
-    links = Links.of(events_in(relation, directed))
+    events = events_in(relation, directed)
     # A bare `edge_label_index` is where data sets such as AmazonBook keep their test links.
     if "pos_edge_label_index" in relation.store or (
         relation.labelled and "edge_label" in relation.store
     ):
+        links = Links.of(events)
         labels, _ = _labels(relation, links)
         extra = labels.select(~links.contains(labels.index))
         if extra.num_links and extra.weight is None and links.weight is not None:
-            if links.signed:
+            if links.signed or links.neutral is not None:
                 raise ValueError(_SIGNS_LOST)
             warnings.warn(
                 f"{extra.num_links} training labels have no `edge_label_weight` and get weight 1.",
                 stacklevel=2,
             )
-        links = links.union(extra)
-    return _without_loops(links)
+        events = events.followed_by(extra)
+    return _without_loops(events)
 
 
 def held_out(
@@ -70,9 +80,9 @@ def held_out(
     known = Links.of(events_in(relation, trained.kind == "directed"))
     trained.check_alike(known)
     if not relation.labelled:
-        return _later(_without_loops(known), trained)
+        return _later(_without_loops(known).centred(trained.neutral), trained)
     links, negatives = _labels(relation, known)
-    links = _without_loops(links)
+    links = _without_loops(links).centred(trained.neutral)
     if links.num_links == 0:
         raise NoLinksError("The split holds no true links. Raise `num_val` or `num_test`.")
     if links.weight is None and (known.signed or trained.signed):
@@ -135,7 +145,7 @@ def _labels(relation: Relation, like: Links) -> tuple[Links, Tensor | None]:
     apart = "pos_edge_label_index" in relation.store
     index = relation.index("pos_edge_label_index" if apart else "edge_label_index")
     count = index.size(1)
-    weight = relation.column("edge_label_weight", count, torch.float32)
+    weight = relation.column(f"edge_label_{relation.strength}", count, torch.float32)
     time = relation.column("edge_label_time", count)
     label = None if apart else relation.column("edge_label", count)
     negatives = index[:, :0]
@@ -156,14 +166,14 @@ def _labels(relation: Relation, like: Links) -> tuple[Links, Tensor | None]:
         upward = Links.merged("directed", like.src, like.dst, index[:, index[0] < index[1]])
         once = ~upward.contains(index.flip(0))
         index, weight, time = index[:, once], weight[once], take(time, once)
-    links = Links.merged(like.kind, like.src, like.dst, index, weight, time)
+    links = Links.of(replace(like, index=index, weight=weight, time=time))
     return links, negatives if negatives.numel() else None
 
 
-def _without_loops(links: Links) -> Links:
+def _without_loops(links: AnyEvents) -> AnyEvents:
     if not (loops := links.loops).any():
         return links
-    count = counted(int(loops.sum()), "self-loop")
+    count = counted(Links.of(links.select(loops)).num_links, "self-loop")
     warnings.warn(f"Ignoring {count}: a node is never predicted for itself.", stacklevel=3)
     return links.select(~loops)
 
@@ -189,7 +199,7 @@ def _move(links: Links, onto: Links) -> Links:
     index = _translate(links.index, links, onto)
     if index.equal(links.index):
         return replace(links, src=onto.src, dst=onto.dst)
-    return Links.merged(onto.kind, onto.src, onto.dst, index, links.weight, links.time)
+    return Links.of(replace(links, src=onto.src, dst=onto.dst, index=index))
 
 
 def _translate(index: Tensor, own: Links, onto: Links) -> Tensor:

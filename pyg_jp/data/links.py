@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,7 +13,6 @@ from torch_geometric.typing import EdgeType
 from pyg_jp.checks import counted
 from pyg_jp.data.events import Events, Kind
 from pyg_jp.data.keys import decode, encode, locate, merge, ordered
-from pyg_jp.data.nodes import Nodes
 from pyg_jp.data.relation import Relation, relation_of
 
 
@@ -25,23 +25,16 @@ class Links(Events):
 
     @classmethod
     def of(cls, events: Events) -> Links:
-        columns = events.index, events.weight, events.time
-        return replace(cls.merged(events.kind, events.src, events.dst, *columns), ends=events.ends)
+        """Merges the repeats. Undirected, (u, v) and (v, u) are repeats."""
+        pairs = ordered(events.index) if events.kind == "undirected" else events.index
+        width, rated = events.dst.size, events.neutral is not None
+        keys, weight, time = merge(encode(pairs, width), events.weight, events.time, rated)
+        return cls(**vars(replace(events, index=decode(keys, width), weight=weight, time=time)))
 
     @classmethod
-    def merged(
-        cls,
-        kind: Kind,
-        src: Nodes,
-        dst: Nodes,
-        index: Tensor,
-        weight: Tensor | None = None,
-        time: Tensor | None = None,
-    ) -> Links:
-        """Links from valid pairs in any order. Undirected, (u, v) and (v, u) are repeats."""
-        pairs = ordered(index) if kind == "undirected" else index
-        keys, weight, time = merge(encode(pairs, dst.size), weight, time)
-        return cls(kind, src, dst, decode(keys, dst.size), weight, time)
+    def merged(cls, *fields: Any) -> Links:
+        """`of`, for the fields of `Events`."""
+        return cls.of(Events(*fields))
 
     @property
     def num_links(self) -> int:
@@ -82,26 +75,16 @@ class Links(Events):
 
         Where only one side has weights, the other's links weigh 1. Times need both sides.
         """
-        other = self.aligned(other)
-        if other.num_links == 0:
-            return replace(self, src=other.src, dst=other.dst)
-        weight = time = None
-        if self.weight is not None or other.weight is not None:
-            weight = torch.cat(
-                [torch.ones(s.num_links) if s.weight is None else s.weight for s in (self, other)]
-            ).float()
-        if self.time is not None and other.time is not None:
-            time = torch.cat([self.time, other.time])
-        index = torch.cat([self.index, other.index], 1)
-        return Links.of(replace(other, index=index, weight=weight, time=time))
+        return Links.of(self.followed_by(self.aligned(other)))
 
-    def aligned(self, other: Events) -> Links:
-        """The other links over these nodes, which any new nodes follow."""
+    def aligned(self, other: Events) -> Events:
+        """The other events over these nodes, which any new nodes follow, and on this scale."""
         self.check_alike(other)
         src, src_rows = self.src.union(other.src)
         dst, dst_rows = self.dst.union(other.dst) if self.kind == "bipartite" else (src, src_rows)
         index = torch.stack([src_rows[other.index[0]], dst_rows[other.index[1]]])
-        return Links.of(replace(other, src=src, dst=dst, index=index, ends=self.ends))
+        centred = Events(**vars(other.centred(self.neutral)))
+        return replace(centred, src=src, dst=dst, index=index, ends=self.ends)
 
     def check_alike(self, other: Events) -> None:
         """Refuse links of another kind, or between other node types."""
@@ -113,6 +96,11 @@ class Links(Events):
             raise ValueError(
                 f"Expected {ours} links, got {theirs} links. Build both graphs the same way, "
                 "with the same node types in the same order."
+            )
+        weighted = self.weight is not None and other.weight is not None
+        if (self.neutral is None) != (other.neutral is None) and (weighted or self.neutral is None):
+            raise ValueError(
+                "Only one of the two graphs has ratings. Read both with `rating`, or neither."
             )
         if self.ends and self.ends == other.ends[::-1] != other.ends:
             raise ValueError(
@@ -139,7 +127,7 @@ def events_in(relation: Relation, directed: bool) -> Events:
     src, dst, ends = relation.src, relation.dst, relation.store.get("ends")
     kind: Kind = "bipartite" if src is not dst else "directed" if directed else "undirected"
     ends = tuple(ends.split("\n")) if kind == "directed" and isinstance(ends, str) else ()
-    events = Events(kind, src, dst, *relation.edges(), ends)
+    events = Events(kind, src, dst, *relation.edges(), ends, relation.neutral)
     if kind != "undirected":
         return events
     first, second = events.index
@@ -147,9 +135,10 @@ def events_in(relation: Relation, directed: bool) -> Events:
     _check_symmetric(Links.of(up), Links.of(down), relation.labelled)
     if events.time is None:
         return up
-    # The two directions may have different times, so both stay, each with half the weight.
-    weight = None if events.weight is None else events.weight * torch.where(events.loops, 1, 0.5)
-    return replace(events, weight=weight)
+    # The two directions may have different times, so both stay, and share a weight.
+    if events.weight is None or events.neutral is not None:
+        return events
+    return replace(events, weight=events.weight * torch.where(events.loops, 1, 0.5))
 
 
 def _check_symmetric(up: Links, down: Links, is_split: bool) -> None:

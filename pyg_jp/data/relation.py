@@ -33,6 +33,16 @@ class Relation:
     def labelled(self) -> bool:
         return _labelled(self.store)
 
+    @property
+    def strength(self) -> str:
+        """What the edges' numbers are, as in `edge_weight` and `edge_label_rating`."""
+        return "rating" if "edge_rating" in self.store else "weight"
+
+    @property
+    def neutral(self) -> float | None:
+        """As in `Events`."""
+        return 0.0 if self.strength == "rating" else None
+
     def index(self, key: str) -> Tensor:
         """The pairs under `key`, as a [2, E] long tensor whose rows exist."""
         index = _index(self.store, key)
@@ -62,7 +72,7 @@ class Relation:
         return values
 
     def edges(self) -> tuple[Tensor, Tensor | None, Tensor | None]:
-        """The index, weights and times of the edges, as stored."""
+        """The index, weights or ratings, and times of the edges, as stored."""
         index = self.index("edge_index")
         count = index.size(1)
         key = "edge_time" if "edge_time" in self.store else "time"
@@ -73,7 +83,7 @@ class Relation:
             and np.shape(self.store.get(key))[:1] == (self.src.size,) != (count,)
         )
         time = None if of_nodes else self.column(key, count)
-        return index, self.column("edge_weight", count, torch.float32), time
+        return index, self.column(f"edge_{self.strength}", count, torch.float32), time
 
 
 def relation_of(data: Data | HeteroData, edge_type: EdgeType | str | None = None) -> Relation:

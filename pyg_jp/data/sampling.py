@@ -48,7 +48,8 @@ def with_non_links(held: HeldOut, count: int, generator: torch.Generator) -> Hel
     """`held`, with up to `count` drawn non-links if it has none."""
     if held.negatives is not None or count == 0:
         return held
-    every = replace(held.known, weight=None).union(replace(held.links, weight=None))
+    known, links = (replace(part, weight=None, neutral=None) for part in (held.known, held.links))
+    every = known.union(links)
     count = min(count, count_non_links(every))
     return replace(held, negatives=sample_non_links(every, count, generator) if count else None)
 

@@ -84,14 +84,8 @@ def _edge_keys(store: Any, relation: Relation, count: int) -> list[str]:
 
 def _label_attrs(links: Links, negatives: Tensor | None) -> dict[str, Tensor]:
     index = links.index if negatives is None else torch.cat([links.index, negatives], dim=1)
-    columns = {
-        "edge_label": torch.ones(links.num_links),
-        "edge_label_weight": links.weight,
-        "edge_label_time": links.time,
-    }
+    columns = {f"edge_label_{name}": values for name, values in links.columns().items()}
+    columns["edge_label"] = torch.ones(links.num_links)
     padding = (0, index.size(1) - links.num_links)
-    return {"edge_label_index": index.clone()} | {
-        key: torch.nn.functional.pad(values, padding)
-        for key, values in columns.items()
-        if values is not None
-    }
+    padded = {key: torch.nn.functional.pad(values, padding) for key, values in columns.items()}
+    return {"edge_label_index": index.clone()} | padded

@@ -1,9 +1,8 @@
-"""Turns cells into ids, weights and times."""
+"""Turns cells into ids, numbers and times."""
 
 import re
 from contextlib import suppress
-from datetime import datetime
-from itertools import product
+from dataclasses import replace
 from numbers import Integral
 from uuid import UUID
 
@@ -12,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 from pandas.api.types import infer_dtype
 
-from pyg_jp.tables.table import Table
+from pyg_jp.tables.table import TEXT, Table, plain, warn
 
 _SPACES = " \xa0\u202f"
 # Numbers by their decimal mark. Any other mark must group the digits in threes.
@@ -21,32 +20,41 @@ _NUMBERS = {
     rf"|[{mark}][0-9]+)([eE][-+]?[0-9]+)?"
     for mark, other in (".,", ",.")
 }
-_DAY_FIRST = [f"%d{gap}%m{gap}{year}" for year in ("%Y", "%y") for gap in "/.-"]
-_MONTH_FIRST = [f"%m{gap}%d{gap}{year}" for year in ("%Y", "%y") for gap in "/.-"]
-_MONTH_NAMED = [
-    date.replace("%b", month)
-    for date in ("%d %b %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%b %d %Y", "%a, %d %b %Y")
-    for month in ("%b", "%B")
-]
-_CLOCKS = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %H:%M:%S %z", " %I:%M %p", " %I:%M:%S %p"]
+_DAY_AND_MONTH = r"\b(\d\d?)[./ -] ?(\d\d?)[./ -] ?(\d{4})\b"
+_ORDERS = {True: r"\3-\2-\1", False: r"\3-\1-\2"}
+_DATED = r"(?:^|[^\d:+])\d{4}|^\w\w?[./-]\w+[./-]\d\d\b"
 
 
 def ids_of(table: Table, role: str) -> tuple[np.ndarray, pd.Index]:
     """The node of each row, and the nodes' ids as str or int in order of appearance."""
     cure = "Convert the column to strings or integers."
     try:
-        codes, ids = pd.factorize(table.columns[role])
+        codes, ids = pd.factorize(table[role])
     except (TypeError, pa.ArrowException) as error:
         raise ValueError(f"The {role} column holds lists or the like. {cure}") from error
-    missing = "is a missing id. Fill it in, or delete the row."
-    table.refuse(role, codes < 0, missing)
     values = ids.tolist()
+    if (codes < 0).any() or "" in values:
+        problem = "is a missing id. Fill it in, or pass drop_missing=True to drop such rows."
+        table.refuse(role, _missing(table[role]), problem)
     if infer_dtype(values) not in ("string", "integer") or ids.dtype == object:
         values = [_plain_id(value) for value in values]
         table.refuse(role, pd.isna(np.array(values, object))[codes], f"is no id. {cure}")
-    if "" in values:
-        table.refuse(role, codes == values.index(""), missing)
+    if values and all(str(value).endswith(".0") for value in values):
+        warn(f"The {role} ids all end in '.0', so they will not match the same ids without it.")
     return codes, pd.Index(values)
+
+
+def without_missing(table: Table, *roles: str) -> Table:
+    """The rows that have an id in each of these columns."""
+    missing = np.any([_missing(table[role]) for role in roles], axis=0)
+    if missing.any():
+        count, first = f"{missing.sum():,} of {len(missing):,}", table.where(int(missing.argmax()))
+        warn(f"{first} has no id. Such rows were dropped: {count}.")
+    return replace(table, frame=table.frame[~missing])
+
+
+def _missing(column: pd.Series) -> np.ndarray:
+    return (column.isna() | column.astype(object).isin([""])).to_numpy(bool)
 
 
 def _plain_id(value: object) -> str | int | None:
@@ -60,28 +68,29 @@ def _plain_id(value: object) -> str | int | None:
     return None
 
 
-def weights_of(table: Table, decimal: str | None) -> np.ndarray:
-    numbers = _numbers(table, "weight", decimal)
+def floats_of(table: Table, role: str, decimal: str | None) -> np.ndarray:
+    numbers = _numbers(table, role, decimal)
     with np.errstate(over="ignore"):
-        weights = numbers.astype(np.float32)
-    lost = np.isinf(weights) | ((weights == 0) & (numbers != 0))
-    table.refuse("weight", lost, "does not fit float32. Rescale the weights.")
-    return weights
+        floats = numbers.astype(np.float32)
+    lost = np.isinf(floats) | ((floats == 0) & (numbers != 0))
+    table.refuse(role, lost, "does not fit float32. Rescale the column.")
+    return floats
 
 
 def times_of(
     table: Table, decimal: str | None, dayfirst: bool | None, time_format: str | None
 ) -> np.ndarray:
     """Numbers as they are, and dates as seconds since 1970 UTC: int64 if whole, else float64."""
-    column = table.columns["time"]
+    column = table["time"]
     if column.dtype.kind == "M":
-        dates = pd.to_datetime(column, utc=True)
-        table.refuse("time", dates.isna().to_numpy(), "is missing. Fill it in, or delete the row.")
-        times = _seconds(dates)
+        times = _seconds(column)
+        table.refuse("time", np.isnan(times), "is missing. Fill it in, or delete the row.")
     elif time_format is None and (
-        column.dtype.kind in "iuf" or _matches(column.iloc[:1].astype(str), ".,").all()
+        column.dtype.kind in "iuf" or np.isfinite(readings(_text(column[:1]), ".,")).any()
     ):
         times = _numbers(table, "time", decimal)
+        if "date" in plain(column.name) and 20_000 < times.min() <= times.max() < 60_000:
+            warn("The times look like a spreadsheet's day numbers. Save them formatted as dates.")
     else:
         times = _dates(table, dayfirst, time_format)
     if times.dtype.kind == "f" and (times == times.round()).all() and abs(times).max() < 2**63:
@@ -89,8 +98,19 @@ def times_of(
     return times
 
 
+def readings(text: pd.Series, marks: str) -> list[np.ndarray]:
+    """The numbers in `text` under each decimal mark, with NaN for what is none."""
+    text = text.str.strip().str.replace("\u2212", "-")
+    found = []
+    for mark in marks:
+        digits = text.where(text.str.fullmatch(_NUMBERS[mark]))
+        digits = digits.str.replace(f"[^-+0-9eE{mark}]", "", regex=True).str.replace(mark, ".")
+        found.append(_cast(digits, pa.float64()))
+    return found
+
+
 def _numbers(table: Table, role: str, decimal: str | None) -> np.ndarray:
-    column = table.columns[role]
+    column = table[role]
     if column.dtype.kind in "iufb":
         exact = column.dtype.kind == "i" and not column.hasnans
         numbers = column.to_numpy(np.int64) if exact else column.to_numpy(float, na_value=np.nan)
@@ -102,79 +122,68 @@ def _numbers(table: Table, role: str, decimal: str | None) -> np.ndarray:
 
 
 def _parse_numbers(table: Table, role: str, decimal: str | None) -> np.ndarray:
-    """The numbers in a column of text, with NaN for what is none."""
-    text = table.columns[role].astype(str)
-    if text.str.fullmatch("-?[0-9]+").all():  # Nanoseconds need all 64 bits.
-        with suppress(pa.ArrowInvalid):
-            return _cast(text, pa.int64())
+    text = _text(table[role])
+    with suppress(pa.ArrowInvalid):
+        if text.str.fullmatch("-?[0-9]+").all():
+            return _cast(text, pa.int64())  # Nanoseconds need all 64 bits.
     # Where semicolons separate cells, "1.234" is as likely to mean 1234.
     if decimal == "." or (decimal is None and table.sep != ";"):
         with suppress(pa.ArrowInvalid):
             return _cast(text, pa.float64())
-
-    text = text.str.strip().str.replace("\u2212", "-")
-    readings = []
-    for mark in decimal or ".,":
-        digits = text.where(_matches(text, mark)).str.replace(f"[^-+0-9eE{mark}]", "", regex=True)
-        readings.append(_cast(digits.str.replace(mark, "."), pa.float64()))
-    best, *others = sorted(readings, key=lambda numbers: np.isnan(numbers).sum())
-    for other in others:
-        if np.isnan(other).sum() == np.isnan(best).sum():
-            differ = (best != other) & _matches(text, ".,")
-            table.refuse(role, differ, "is ambiguous. Pass decimal='.' or decimal=','.")
-    return best
+    codes, distinct = pd.factorize(text)
+    best, *others = sorted(readings(pd.Series(distinct), decimal or ".,"), key=_gaps)
+    if others and _gaps(others[0]) == _gaps(best):
+        differ = (best != others[0]) & ~np.isnan(np.fmax(best, others[0]))
+        table.refuse(role, differ[codes], "is ambiguous. Pass decimal='.' or decimal=','.")
+    return best[codes]
 
 
-def _matches(text: pd.Series, marks: str) -> np.ndarray:
-    pattern = "|".join(_NUMBERS[mark] for mark in marks)
-    return text.str.fullmatch(f"(?:{pattern})").to_numpy(bool)
+def _dates(table: Table, dayfirst: bool | None, time_format: str | None) -> np.ndarray:
+    text = _text(table["time"])
+    for zone in () if time_format else (None, "UTC"):
+        with suppress(pa.ArrowInvalid):  # Arrow reads uniform ISO 8601 many times faster.
+            return _seconds(_cast(text, pa.timestamp("us", zone)))
+    codes, text = pd.factorize(text)
+    text = text.str.strip().str.removesuffix(" UTC")
+    # pandas would complete "now" or "10:30" from the clock.
+    text = text.where(text.str.contains(r"\d" if time_format else _DATED), "")
+    forms = [text] if time_format else _year_first(text, dayfirst)
+    try:
+        best, *others = sorted((_seconds(one, time_format or "mixed") for one in forms), key=_gaps)
+    except (ValueError, re.error) as error:
+        raise ValueError(f"{time_format=} is no strptime format, as '%d/%m/%Y' is.") from error
+    cure = "Correct it, or pass a format such as time_format='%d/%m/%Y %H:%M'."
+    table.refuse("time", np.isnan(best)[codes], f"is not a date of the expected form. {cure}")
+    if others and not _gaps(others[0]):
+        problem = "may give day or month first. Pass dayfirst=True or dayfirst=False."
+        table.refuse("time", (best != others[0])[codes], problem)
+    return best[codes]
+
+
+def _year_first(text: pd.Index, dayfirst: bool | None) -> list[pd.Index]:
+    """The dates in each order that they may have. pandas would choose one for each cell."""
+    for century, year in (("19", r"69|[7-9]\d"), ("20", r"\d\d")):
+        short = rf"^(\w\w?)[./-](\w+)[./-]({year})\b"
+        text = text.str.replace(short, rf"\1-\2-{century}\3", regex=True)
+    orders = [to for first, to in _ORDERS.items() if dayfirst in (None, first)]
+    forms = [text.str.replace(_DAY_AND_MONTH, to, regex=True) for to in orders]
+    return forms[:1] if forms[0].equals(forms[-1]) else forms
+
+
+def _seconds(dates: pd.Series | pd.Index | np.ndarray, form: str | None = None) -> np.ndarray:
+    """Seconds since 1970, with NaN for what is no date."""
+    moments = pd.to_datetime(pd.Index(dates), format=form, utc=True, errors="coerce")
+    since = moments.tz_convert(None).to_numpy("datetime64[us]") - np.datetime64(0, "s")
+    return since / np.timedelta64(1, "s")
+
+
+def _text(column: pd.Series) -> pd.Series:
+    return column.astype(TEXT).fillna("")
 
 
 def _cast(text: pd.Series, kind: pa.DataType) -> np.ndarray:
     return pa.array(text).cast(kind).to_numpy(zero_copy_only=False)
 
 
-def _dates(table: Table, dayfirst: bool | None, time_format: str | None) -> np.ndarray:
-    text = table.columns["time"].astype(str)
-    if time_format is None:
-        for zone in (None, "UTC"):  # Arrow reads uniform ISO 8601 many times faster than pandas.
-            with suppress(pa.ArrowInvalid):
-                dates = pd.Series(_cast(text, pa.timestamp("us", zone)))
-                if not dates.hasnans:
-                    return _seconds(dates)
-
-    codes, distinct = pd.factorize(text.fillna("").str.strip().str.removesuffix(" UTC"))
-    # pandas would read "now" and "today" off the clock.
-    distinct = distinct.where(distinct.str.contains("[0-9]"), "")
-    forms = [time_format] if time_format else _formats(distinct[0], dayfirst)
-    try:
-        parsed = [pd.to_datetime(distinct, format=f, utc=True, errors="coerce") for f in forms]
-    except (ValueError, re.error) as error:
-        raise ValueError(f"{time_format=} is no strptime format, as '%d/%m/%Y' is.") from error
-    best, *others = sorted(
-        (_seconds(pd.Series(p)) for p in parsed), key=lambda s: np.isnan(s).sum()
-    )
-    cure = "Correct it, or pass a format such as time_format='%d/%m/%Y %H:%M'."
-    table.refuse("time", np.isnan(best)[codes], f"is not a date of the expected form. {cure}")
-    for other in others:
-        if not np.isnan(other).any():
-            cure = "Pass dayfirst=True or dayfirst=False."
-            table.refuse("time", (best != other)[codes], f"may give day or month first. {cure}")
-    return best[codes]
-
-
-def _formats(example: str, dayfirst: bool | None) -> list[str]:
-    """The formats that `example` could be written in."""
-    orders = {True: _DAY_FIRST, False: _MONTH_FIRST, None: _DAY_FIRST + _MONTH_FIRST}
-    formats = []
-    for date, clock in product(orders[dayfirst] + _MONTH_NAMED, _CLOCKS):
-        with suppress(ValueError):
-            datetime.strptime(example, date + clock)
-            formats.append(date + clock)
-    return formats or ["ISO8601"]
-
-
-def _seconds(dates: pd.Series) -> np.ndarray:
-    """Seconds since 1970, with NaN for NaT."""
-    moments = (dates.dt.tz_convert(None) if dates.dt.tz else dates).to_numpy("datetime64[us]")
-    return (moments - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+def _gaps(numbers: np.ndarray) -> int:
+    return int(np.isnan(numbers).sum())

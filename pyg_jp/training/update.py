@@ -25,7 +25,7 @@ def joined(old: Links, new: Links) -> Links:
 
     Repeats add up, but a like that follows a dislike, or the reverse, replaces it.
     """
-    new = old.aligned(new)
+    new = Links.of(old.aligned(new))
     old = replace(old, src=new.src, dst=new.dst)
     if old.weight is not None and (repeats := int(old.contains(new.index).sum())):
         count = f"{repeats:,} of these {counted(new.num_links, 'link')}"
