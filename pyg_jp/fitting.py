@@ -1,82 +1,153 @@
-"""The stages of a fit: choose the settings, tune them, train, and build the scorer."""
+"""The stages of a fit: choose the settings, tune them, train, and weigh the signals."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import pandas as pd
 import torch
+from torch import Tensor
 
 from pyg_jp.checkpoints.autosave import Autosave
+from pyg_jp.checkpoints.checkpoint import Checkpoint
 from pyg_jp.checks import NoLinksError
+from pyg_jp.data import hold_out
+from pyg_jp.data.events import Events
+from pyg_jp.data.features import Context
+from pyg_jp.data.labels import HeldOut
 from pyg_jp.data.links import Links
-from pyg_jp.data.sampling import hold_out
 from pyg_jp.evaluation.validation import CustomMetric, validation_of
-from pyg_jp.fitted import Fitted
-from pyg_jp.scorers.base import Evidence
-from pyg_jp.settings import Settings
+from pyg_jp.fitted import Fitted, Lessons, blend_of
+from pyg_jp.scorers.base import Scorer
+from pyg_jp.scorers.embedding import Embedding
+from pyg_jp.signals.base import Evidence, terms_of
 from pyg_jp.training import decay, memory
+from pyg_jp.training.calibration import calibrate
 from pyg_jp.training.defaults import choose
 from pyg_jp.training.history import History
 from pyg_jp.training.loop import Callback, Run, Validation
 from pyg_jp.training.sharding import Shards
 from pyg_jp.training.tuning import Search
+from pyg_jp.training.weighing import Weighing
+
+#: The share of the steps that do not see the links that a fit holds out by itself.
+BLIND = 0.75
 
 
 @dataclass
 class Fit:
-    """One fit on ``links``, under the settings that the user gave."""
+    """One fit, under the settings that the user gave. ``val`` is what ``validation`` reads."""
 
-    links: Links
+    events: Events
+    context: Context
     given: dict[str, Any]
     shards: Shards
     validation: Validation | None = None
+    val: HeldOut | None = None
 
     def __post_init__(self) -> None:
-        if self.links.likes().num_links == 0:
+        links = self.links = Links.of(self.events)
+        if links.likes().num_links == 0:
             raise NoLinksError("the graph has no positive links to learn from; check edge_index")
-        self.shards.check_same(self.links.index, self.links.weight, repr(self.given))
-        memory.check(self.links, choose(None, self.given), self.shards)  # Before anything is built.
-        self.settings = choose(self.links, self.given, validated=self.validation is not None)
+        self.events = links if links.time is None else self.events
+        self.shards.check_same(links.index, links.weight, repr(self.given))
+        memory.check(links, choose(None, self.given), self.shards)  # Before anything is built.
+        self.settings = choose(links, self.given, validated=self.validation is not None)
+        self.lessons = Lessons()
         self.trials: pd.DataFrame | None = None
 
     def tune(self, metric: str | CustomMetric | None, budget: int) -> None:
         """Searches the settings. Without a validation, a tenth of the links become one."""
-        links, given, seed = self.links, self.given, self.settings.seed
+        links, given, validation, held = self.links, self.given, self.validation, self.val
         memory.check(links, self.settings, self.shards)
-        if self.validation:
-            search = Search(links, self.shards, self.validation, given, budget)
-            self.settings = search.run(self.settings)
-        else:
-            held = hold_out(links, 0.1, torch.Generator().manual_seed(seed))
-            validation = validation_of(metric, held, seed)
-            search = Search(held.known, self.shards, validation, given, budget)
-            # The trials' graph is sparser than the final one, which has no validation to stop it.
-            search.run(decay.carried(self.settings, given, links, held.known))
-            self.settings = decay.carried(search.stopped, given, held.known, links)
-        self.trials = search.trials()
+        if validation is None:
+            held = hold_out.for_tuning(links, self.context.forecast, self._generator())
+            links, validation = held.known, validation_of(metric, held, self.settings.seed)
+        shared = self._evidence(links, None)
 
-    def inherit(self, settings: Settings, links: Links) -> None:
+        def scorer(embedding: Embedding) -> Scorer:
+            if held is None or len(self.settings.signals) == 1:
+                return embedding
+            evidence = replace(shared, embedding=embedding)
+            lessons = self._weigh(evidence, *hold_out.from_given(held, links, self._generator()))
+            return blend_of(evidence, lessons.weights)
+
+        search = Search(links, self.shards, validation, scorer, given, budget)
+        self.settings = search.run(decay.carried(self.settings, given, self.links, links))
+        if self.validation is None:  # The final graph is denser, and no validation stops its run.
+            self.settings = decay.carried(search.stopped, given, links, self.links)
+        self.trials, self.lessons = search.trials(), Lessons(tuned=True)
+
+    def inherit(self, fitted: Fitted) -> None:
         """Takes over the settings of a fit on other links of the same graph."""
-        links.check_alike(self.links)
-        self.settings = decay.carried(settings, self.given, links, self.links)
+        fitted.links.check_alike(self.links)
+        self.settings = decay.carried(fitted.settings, self.given, fitted.links, self.links)
+        self.lessons = Lessons(tuned=True)
 
     def run(
-        self, record: bool, callback: Callback | None, autosave: Autosave | None, resume: bool
+        self,
+        record: bool = False,
+        callback: Callback | None = None,
+        autosave: Autosave | None = None,
+        resume: bool = False,
     ) -> tuple[Fitted, History]:
-        links, shards, settings = self.links, self.shards, self.settings
-        memory.check(links, settings, shards)
-        tuned = None if self.trials is None else settings
+        links, shards = self.links, self.shards
+        memory.check(links, self.settings, shards)
+        tuned = None if self.trials is None else self.settings
         stored = autosave.resumable(links, tuned, shards) if autosave and resume else None
         if stored and stored.running is None:
             return stored.fitted(shards.device), stored.progress.history
-        if "embedding" not in settings.signals:
-            return Fitted.of(Evidence(links, settings, shards.device)), History()
-        run = Run(links, stored.settings if stored else settings, shards)
         if stored:
+            self.settings, self.lessons = stored.settings, stored.lessons
+
+        # A sole signal with a sole term has no weight to fit.
+        alone, own = len(self.settings.signals) == 1 and "embedding" in self.settings.signals, None
+        if self.val is None and not alone:
+            own = hold_out.for_weighing(links, self.context.forecast, self._generator())
+        seen = own[0].known if own else links
+        run = Run(seen, self.settings, shards) if "embedding" in self.settings.signals else None
+        if run and stored:
             run.resume(stored.tensors, stored.progress)
-        save = partial(autosave.save, run) if autosave else None
-        run.train(self.validation, record, save, callback)
-        embedding = run.finish()
-        evidence = Evidence(links, run.stopped, shards.device)
-        return Fitted.of(evidence, embedding), run.progress.history
+        callbacks = (partial(self._save, autosave, run) if autosave and run else None), callback
+
+        if own and not self.lessons.weights:
+            if run:
+                run.train(self.validation, record, *callbacks, until=BLIND)
+            self.lessons = self._weigh(self._evidence(seen, run.embedding() if run else None), *own)
+        if run:
+            run.move_to(links)
+            self.settings = run.train(self.validation, record, *callbacks).stopped
+        evidence = self._evidence(links, run.finish() if run else None)
+        if self.val:
+            given = hold_out.from_given(self.val, links, self._generator())
+            self.lessons = self._weigh(evidence, *given)
+        fitted = Fitted(evidence, self.events, self.context, self.lessons)
+        _ = fitted.scorer  # So that the first answer is as quick as any other.
+        return fitted, run.progress.history if run else History()
+
+    def _weigh(self, evidence: Evidence, held: HeldOut, sources: Tensor) -> Lessons:
+        terms = terms_of(evidence)
+        weighing = Weighing(list(terms.values()), held, sources, self.settings.seed)
+        weights = torch.tensor(weighing.weights() if len(terms) > 1 else [1.0], dtype=torch.float64)
+        # Every process must end with the same weights, to the last bit.
+        weights = self.shards.all_reduce(weights.to(self.shards.device)).cpu() / self.shards.count
+        calibration = calibrate(
+            *(at @ weights.numpy() for at in (weighing.links, weighing.non_links))
+        )
+        named = dict(zip(terms, weights.tolist(), strict=True))
+        return replace(self.lessons, weights=named, calibration=calibration)
+
+    def _save(self, autosave: Autosave, run: Run, row: dict[str, Any]) -> None:
+        if row["step"] % autosave.every == 0:
+            known = self.events, self.context, self.settings, self.lessons
+            checkpoint = Checkpoint(
+                self.given, *known, run.progress, run.snapshot(), autosave.reads
+            )
+            if self.shards.rank == 0:
+                checkpoint.write(autosave.path)
+
+    def _evidence(self, links: Links, embedding: Embedding | None) -> Evidence:
+        return Evidence(links, self.settings, self.shards.device, self.context.features, embedding)
+
+    def _generator(self) -> torch.Generator:
+        return torch.Generator().manual_seed(self.settings.seed)

@@ -1,7 +1,9 @@
 """The front door: PyG data in, scores and recommendations out, in the user's own ids."""
 
 import os
+import threading
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
@@ -12,26 +14,32 @@ from torch_geometric.data import Data, HeteroData
 
 from pyg_jp.checkpoints.autosave import Autosave
 from pyg_jp.checkpoints.checkpoint import Checkpoint
-from pyg_jp.checks import check_count
-from pyg_jp.data.labels import held_out, training_links
+from pyg_jp.checkpoints.journal import Journal
+from pyg_jp.checks import check_count, check_number
+from pyg_jp.data.context import context_of
+from pyg_jp.data.events import Events
+from pyg_jp.data.labels import held_out, training_events
 from pyg_jp.data.links import Links
 from pyg_jp.data.sampling import with_non_links
-from pyg_jp.evaluation.baselines import BASELINES
-from pyg_jp.evaluation.report import beside_baselines, report
+from pyg_jp.evaluation.baselines import BASELINES, Baseline
+from pyg_jp.evaluation.report import Report
 from pyg_jp.evaluation.validation import CustomMetric, validation_of
 from pyg_jp.fitted import Fitted
 from pyg_jp.fitting import Fit
 from pyg_jp.nn.method import Method
 from pyg_jp.serving import recommend
 from pyg_jp.serving.explain import explain
+from pyg_jp.serving.filters import Filters
+from pyg_jp.serving.summary import summary, weights_by_signal
 from pyg_jp.settings import checked_names, takes_settings
 from pyg_jp.tables.later import read_like
+from pyg_jp.training.calibration import probabilities
 from pyg_jp.training.defaults import choose
 from pyg_jp.training.history import History
-from pyg_jp.training.loop import Callback, Progress
+from pyg_jp.training.loop import Callback
 from pyg_jp.training.sharding import Shards, checked_device
 from pyg_jp.training.tuning import BUDGET
-from pyg_jp.training.update import continued
+from pyg_jp.updating import Update
 
 AnyData: TypeAlias = Data | HeteroData
 PathLike = str | os.PathLike[str]
@@ -39,7 +47,7 @@ PathLike = str | os.PathLike[str]
 
 @takes_settings
 class LinkPredictor:
-    """Fits embeddings to a graph's links by propagation alone, and predicts new links.
+    """Predicts new links from a blend of signals, trained by propagation alone.
 
     A setting that is left at None is chosen for the graph.
 
@@ -71,6 +79,8 @@ class LinkPredictor:
         self.history = History()
         self.trials: pd.DataFrame | None = None
         self._fitted: Fitted | None = None
+        self._journal: Journal | None = None
+        self._turn = threading.RLock()
 
     def fit(
         self,
@@ -86,10 +96,11 @@ class LinkPredictor:
         resume: bool = False,
         like: "LinkPredictor | None" = None,
     ) -> Self:
-        """Trains on every link of ``train``.
+        """Trains on every link of ``train``, with its features, side relations and times.
 
         Args:
-            val: A split, or a graph of later links. Stops early on it, and keeps the best state.
+            val: A split, or a graph of later links. The embedding stops early on it, and the
+                signals are weighed on it. Without it, the fit holds links out for a while.
             tune: Searches the settings that were not given, in at most 15 fits or the number
                 given. Without ``val`` it holds links out, then refits on all of them.
             metric: What validation reads: ``"recall@20"``, ``"ndcg@10"``, ``"auc"`` and so on, or
@@ -103,7 +114,8 @@ class LinkPredictor:
         """
         if resume and checkpoint is None:
             raise ValueError("resume=True needs the checkpoint to resume from")
-        links, shards = self._links(train), Shards.join(self.device, self.distributed)
+        events = self._events(train).centred(self.given.get("neutral_rating"))
+        links, shards = Links.of(events), self._shards()
         held = None if val is None else held_out(val, links, edge_type=self._edge_type)
         validation = autosave = None
         if held or callable(metric) or (metric and not tune):
@@ -112,41 +124,65 @@ class LinkPredictor:
             path, name = Path(checkpoint).expanduser(), validation.name if validation else ""
             autosave = Autosave(path, checkpoint_every, self.given, name, held)
 
-        fit = Fit(links, self.given, shards, validation)
+        context = context_of(train, links, self._edge_type)
+        events = links if links.time is None else events
+        fit = Fit(events, context, self.given, shards, validation, held)
         if like:
-            fit.inherit(like.fitted.settings, like.links)
+            fit.inherit(like.fitted)
         if tune:
             fit.tune(metric, BUDGET if tune is True else tune)
-        self._fitted, self.history = fit.run(record, callback, autosave, resume)
-        self.trials = fit.trials
+        result = fit.run(record, callback, autosave, resume)
+        with self._turn:
+            (self._fitted, self.history), self.trials, self._journal = result, fit.trials, None
         if autosave and shards.rank == 0:
             self.save(autosave.path)
         return self
 
-    def update(self, data: AnyData, steps: int | None = None) -> Self:
-        """Adds new links, with any new nodes, and continues from the current state."""
+    def update(self, data: AnyData, steps: int | None = None, *, replace: bool = False) -> Self:
+        """Adds links, nodes and features. A small batch is only propagated, until more gather.
+
+        Args:
+            steps: Trains for exactly this many steps, and never fits anew.
+            replace: A pair's new weight replaces its old one, in place of adding to it.
+        """
         check_count("steps", steps or 0)
-        fitted, shards = self.fitted, Shards.join(self.device, self.distributed)
-        self._fitted, self.history = continued(fitted, self._links(data), self.given, shards, steps)
-        return self
+        events = self._events(data)
+        context = context_of(data, Links.of(events), self._edge_type)
+        return self._change("add", events, context, replace, steps)
+
+    def remove(self, data: AnyData) -> Self:
+        """Takes the graph's links out of the model. Their nodes stay."""
+        return self._change("remove", self._events(data))
+
+    def forget(self, ids: Any, node_type: str | None = None) -> Self:
+        """Erases nodes, by default sources, with their links and features, and fits anew."""
+        return self._change("forget", ids, self._side(node_type, "src"))
 
     def read_edges(self, source: Any, **options: Any) -> AnyData:
         """A later table as a graph for ``evaluate`` or ``update``. See ``pyg_jp.read_edges``.
 
         The columns are found by the names that they had in training, or else are the first two.
         """
-        named, links = self._edge_type, self.links  # A relation may be named in part.
-        name = named if isinstance(named, str) else named[1] if len(named or ()) == 3 else "to"
-        edge_type = named and (links.src.name, name, links.dst.name)
-        return read_like(links, source, **options).to_data(edge_type)
+        return read_like(self.links, self._edge_type, source, **options)
 
     def score(self, src: Any, dst: Any) -> Tensor:
         """One logit for each pair of ids. A single id on one side pairs with all on the other."""
-        links = self.links
-        sources, targets = links.src.rows(src), links.dst.rows(dst)
+        fitted = self.fitted
+        sources, targets = fitted.links.src.rows(src), fitted.links.dst.rows(dst)
         if len(sources) != len(targets) and 1 not in (len(sources), len(targets)):
             raise ValueError(f"got {len(sources)} src and {len(targets)} dst ids; give one a pair")
-        return self.fitted.scorer.pairs(*torch.broadcast_tensors(sources, targets))
+        return fitted.scorer.pairs(*torch.broadcast_tensors(sources, targets))
+
+    def predict_proba(self, src: Any, dst: Any, base_rate: float = 0.5) -> Tensor:
+        """The chance that each pair is a link, calibrated on held-out links.
+
+        Args:
+            base_rate: The population that the pairs come from. This share of it are links that
+                the model has not seen, and the rest are non-links drawn uniformly.
+        """
+        check_number("base_rate", base_rate, most=1)
+        curve, scores = self.fitted.lessons.calibration, self.score(src, dst)
+        return scores.new_tensor(probabilities(scores.cpu().numpy(), curve, base_rate))
 
     def recommend(
         self,
@@ -155,59 +191,103 @@ class LinkPredictor:
         history: Any = None,
         candidates: Any = None,
         exclude: Any = None,
+        *,
+        known: bool = False,
+        novelty: float = 0.0,
+        columns: Any = None,
     ) -> pd.DataFrame:
         """The ``k`` best new links of one, several or all sources: src, dst, rank and score.
 
-        ``history`` serves someone who was not in training, from the ids that they link to.
-        ``candidates`` and ``exclude`` are ids of destinations to keep, and to leave out.
+        Args:
+            history: Serves someone who was not in training, from the ids that they link to, the
+                oldest first. A mapping gives each a weight, or a rating if the model has those.
+            candidates: The ids of the destinations to choose among.
+            exclude: Ids to leave out, or a mapping from a source's id to such ids.
+            known: Lets known links come back, as for repeat purchases.
+            novelty: Takes this many times the logarithm of its links off a destination's score.
+            columns: Names of columns of the features table, such as titles, to add.
         """
         check_count("k", k, least=1)
-        if history is None:
-            return recommend.recommend(self.fitted, src, k, candidates, exclude)
-        if src is not None:
+        if history is not None and src is not None:
             raise ValueError("give src or history, not both; `update` adds links to a known src")
-        return recommend.recommend_to_newcomer(self.fitted, history, k, candidates, exclude)
+        fitted, filters = self.fitted, Filters(candidates, exclude, known)
+        if history is None:
+            result = recommend.recommend(fitted, fitted.novel(novelty), src, k, filters)
+        else:
+            scorer = fitted.novel(novelty)
+            result = recommend.recommend_to_newcomer(fitted, scorer, history, k, filters)
+        return recommend.with_columns(result, fitted, "dst", columns)
 
-    def similar(self, ids: Any, k: int = 10, node_type: str | None = None) -> pd.DataFrame:
-        """The ``k`` nodes of the same type with the highest cosine. By default, destinations."""
+    def similar(
+        self,
+        ids: Any,
+        k: int = 10,
+        node_type: str | None = None,
+        *,
+        candidates: Any = None,
+        exclude: Any = None,
+        columns: Any = None,
+    ) -> pd.DataFrame:
+        """The ``k`` nodes of the same type, by default destinations, with the nearest embeddings.
+
+        The other arguments are as in ``recommend``.
+        """
         check_count("k", k, least=1)
-        return recommend.similar(self.fitted, ids, k, node_type)
+        fitted, side = self.fitted, self._side(node_type, "dst")
+        result = recommend.similar(fitted, ids, k, side, Filters(candidates, exclude))
+        return recommend.with_columns(result, fitted, side, columns)
 
     def explain(self, src: Any, dst: Any) -> pd.DataFrame:
-        """The score as a sum of ``contribution``s, largest first: one ``via`` each known link."""
+        """The score as a sum of ``contribution``s, by ``signal`` and ``via`` each known link."""
         return explain(self.fitted, src, dst)
 
     def evaluate(
         self,
         split: AnyData,
-        k: int = 20,
+        k: int | Sequence[int] = 20,
         baselines: bool | Sequence[str] = False,
         *,
         non_links: int = 0,
         max_sources: int | None = None,
+        novelty: float = 0.0,
     ) -> Any:
-        """Metrics on a split's held-out links, or on a plain graph of later links.
+        """A dict of metrics on a split's held-out links, or on a plain graph of later links.
 
         Args:
+            k: The length of the lists, or several lengths.
             baselines: Gives a DataFrame with a row for the model, and one for each heuristic or
                 for those named.
             non_links: Draws this many for AUC and its like, if the split has none.
             max_sources: Ranks for a random sample of this many sources, to save time.
+            novelty: As in ``recommend``.
         """
-        check_count("k", k, least=1)
+        ks = list(k) if isinstance(k, Sequence) else [k]
+        for one in ks or [0]:
+            check_count("k", one, least=1)
         check_count("non_links", non_links)
         check_count("max_sources", 1 if max_sources is None else max_sources, least=1)
-        links, scorer = self.links, self.fitted.scorer
-        held = held_out(split, links, edge_type=self._edge_type)
-        held = with_non_links(held, non_links, torch.Generator().manual_seed(self.given["seed"]))
+        fitted, generator = self.fitted, torch.Generator().manual_seed(self.given["seed"])
+        held = held_out(split, fitted.links, edge_type=self._edge_type)
+        report = Report(with_non_links(held, non_links, generator), fitted.links, ks, max_sources)
+        result = report(fitted.novel(novelty))
         if not baselines:
-            return report(scorer, held, links, k, max_sources)
+            return result
         names = BASELINES if baselines is True else baselines
-        return beside_baselines(scorer, names, held, links, k, max_sources)
+        others = {name: report(Baseline(name, fitted.links)) for name in names}
+        return pd.DataFrame.from_dict({"model": result} | others, orient="index")
 
     def get_embedding(self) -> tuple[Tensor, Tensor]:
-        """Matrices with ``src[u] @ dst[v] == score(u, v)``. Their rows follow ``ids``."""
-        return self.fitted.embedding.src.clone(), self.fitted.embedding.dst.clone()
+        """The sources' and the destinations' embeddings. Their rows follow ``ids``.
+
+        ``blend["embedding"] * src[u] @ dst[v]`` is the embedding's part of ``score(u, v)``.
+        """
+        embedding = self.fitted.embedding
+        return embedding.src.clone(), embedding.dst.clone()
+
+    @property
+    def blend(self) -> dict[str, float]:
+        """The weight of each signal in the score."""
+        return weights_by_signal(self.fitted)
 
     @property
     def links(self) -> Links:
@@ -217,7 +297,8 @@ class LinkPredictor:
     @property
     def ids(self) -> tuple[list[Any], list[Any]]:
         """The ids of the sources and of the destinations."""
-        return self.links.src.vocabulary.tolist(), self.links.dst.vocabulary.tolist()
+        links = self.links
+        return links.src.vocabulary.tolist(), links.dst.vocabulary.tolist()
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -230,27 +311,76 @@ class LinkPredictor:
             raise RuntimeError("this LinkPredictor is not fitted; call fit or load first")
         return self._fitted
 
+    def summary(self) -> str:
+        """The signals with their weights, what the fit used, and what it left unused."""
+        return summary(self.fitted)
+
     def save(self, path: PathLike) -> None:
-        """Writes one file without pickle, whole or not at all. It replaces only a checkpoint."""
-        fitted = self.fitted
-        parts = fitted.links, fitted.settings, Progress(self.history), fitted.scorer.state()
-        Checkpoint(self.given, *parts, untrained=fitted.untrained).write(Path(path).expanduser())
+        """Writes one file without pickle, whole or not at all. It replaces only a checkpoint.
+
+        If someone else has updated the file since this predictor read or wrote it, this one's
+        updates are made again on top of theirs, so that neither is lost.
+        """
+        path = Path(path).expanduser()
+        with self._turn:
+            journal = self._journal
+            if journal is None or not journal.concerns(path):
+                return self._write(path)
+            with journal.turn() as overtaken:
+                if overtaken:
+                    latest = type(self).load(path, self.device)
+                    latest.distributed = False  # Only one process saves.
+                    for name, arguments in journal.changes:
+                        latest._change(name, *arguments)
+                    self.given, self._fitted = latest.given, latest._fitted
+                self._write(path)
 
     @classmethod
     def load(cls, path: PathLike, device: str | torch.device | None = None) -> Self:
         """Reads what ``save`` wrote, on any device, without running code from the file."""
-        stored, predictor = Checkpoint.read(Path(path).expanduser()), cls(device=device)
+        path, predictor = Path(path).expanduser(), cls(device=device)
+        predictor._journal, stored = Journal.of(path), Checkpoint.read(path)
         predictor.given, predictor.history = stored.given, stored.progress.history
         predictor._fitted = stored.fitted(predictor.device)
         return predictor
+
+    def _write(self, path: Path) -> None:
+        Checkpoint.of(self.fitted, self.given, self.history).write(path)
+        self._journal = Journal.of(path)
+
+    def _change(self, name: str, *arguments: Any) -> Self:
+        """Changes take turns. Until one is done, the old model goes on serving."""
+        with self._turn:
+            update = Update(self.fitted, self.given, self._shards())
+            self._fitted, self.history = getattr(update, name)(*arguments)
+            if journal := self._journal:
+                self._journal = replace(journal, changes=(*journal.changes, (name, arguments)))
+        return self
 
     @property
     def _edge_type(self) -> Any:
         return self.given.get("edge_type")
 
-    def _links(self, data: AnyData) -> Links:
-        return training_links(data, directed=self.given["directed"], edge_type=self._edge_type)
+    def _events(self, data: AnyData) -> Events:
+        return training_events(data, directed=self.given["directed"], edge_type=self._edge_type)
+
+    def _shards(self) -> Shards:
+        return Shards.join(self.device, self.distributed)
+
+    def _side(self, node_type: str | None, default: str) -> str:
+        sides = {self.links.src.name: "src", self.links.dst.name: "dst"}
+        if node_type is not None and node_type not in sides:
+            raise ValueError(
+                f"node_type must be {' or '.join(map(repr, sides))}, not {node_type!r}"
+            )
+        return default if node_type is None else sides[node_type]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_turn": None}  # A lock cannot be copied.
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _turn=threading.RLock())
 
     def __repr__(self) -> str:
         given = ", ".join(f"{name}={value!r}" for name, value in self.given.items())
-        return f"LinkPredictor({given})"
+        return f"LinkPredictor({given})" + (f"\n{self.summary()}" if self._fitted else "")

@@ -13,11 +13,9 @@ from pyg_jp.scorers.base import Scorer
 MAX_ROWS = 200_000_000
 
 
-def rank(
-    scorer: Scorer, sources: Tensor, known: Neighbours, k: int, allowed: Tensor | None = None
-) -> tuple[Tensor, Tensor]:
+def rank(scorer: Scorer, sources: Tensor, known: Neighbours, k: int) -> tuple[Tensor, Tensor]:
     """Each source's ``k`` best scores and destinations, without itself and its known links."""
-    return search(scorer.rows, sources, known.width, k, known.of(sources, own=True), allowed)
+    return search(scorer.rows, sources, known.width, k, known.of(sources, own=True))
 
 
 @torch.autocast("cpu", enabled=False)

@@ -32,7 +32,15 @@ class Settings:
     edge_type: tuple[str, str, str] | None = _setting(
         None, "The relation to predict, in a HeteroData that has several."
     )
-    signals: tuple[str, ...] = _setting(("embedding",), "The names of the scorers to add up.")
+    signals: tuple[str, ...] = _setting(
+        ("embedding", "paths", "popularity", "features", "relations", "recency"),
+        'The kinds of evidence to blend. "auto" takes those that the graph has, of "embedding", '
+        '"paths", "popularity", "features", "relations" and "recency". A preset has one.',
+    )
+    neighbours: int = _setting(200, "The most similar destinations that paths keep for each.")
+    neutral_rating: float | None = _setting(
+        None, "The rating that is neither a like nor a dislike. By default the middle of the scale."
+    )
 
     num_layers: int = _setting(3, "How many hops an embedding draws on.")
     window: int = _setting(5, "DeepWalk's window.")
@@ -44,7 +52,7 @@ class Settings:
     loss: str = _setting("softmax", '"softmax", "logistic" or "bpr".')
     negatives: str = _setting(
         "uniform",
-        'How non-links are drawn: "uniform", "popularity", "fixed" or "all".',
+        'How non-links are drawn: "groups", "uniform", "popularity", "fixed" or "all".',
     )
     missing: float = _setting(0.0, 'With negatives="all", the share of true links that are absent.')
     group_size: int = _setting(1024, "The destinations that a source is compared with in a step.")
@@ -69,6 +77,8 @@ class Settings:
         check_count("num_layers", self.num_layers, most=1000)
         check_count("steps", self.steps or 0)
         check_count("seed", self.seed, most=2**63 - 1)
+        check_count("neighbours", self.neighbours, least=1)
+        check_number("neutral_rating", self.neutral_rating or 0, least=-1e30)
         check_count("max_steps", self.max_steps)
         check_count("eval_every", self.eval_every, least=1)
         check_count("patience", self.patience, least=1)
@@ -87,6 +97,8 @@ def checked_names(given: dict[str, Any]) -> dict[str, Any]:
     for name in given.keys() - MEANINGS.keys():
         guess = "".join(f" Did you mean {n}?" for n in difflib.get_close_matches(name, MEANINGS, 1))
         raise TypeError(f"Unknown setting {name!r}.{guess} The settings: {', '.join(MEANINGS)}")
+    if isinstance(signals := given.get("signals"), str):
+        given = given | {"signals": None if signals == "auto" else [signals]}
     return {name: _plain(value) for name, value in given.items() if value is not None}
 
 

@@ -3,8 +3,9 @@
 import math
 import warnings
 from numbers import Integral, Real
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
+import pandas as pd
 import torch
 from torch import Generator, Tensor
 from torch_geometric.data import Data, HeteroData
@@ -17,11 +18,11 @@ from pyg_jp.data.events import Events
 from pyg_jp.data.labels import HeldOut
 from pyg_jp.data.links import Links, events_in
 from pyg_jp.data.partition import TEST, TRAIN, VAL
-from pyg_jp.data.relation import relation_of
+from pyg_jp.data.relation import RULE, relation_of
 from pyg_jp.data.sampling import sample_non_links
 from pyg_jp.data.writing import write_split
 
-Rule = Literal["random", "source", "leave_one_out", "time"]
+Rule = Literal["random", "source", "leave_one_out", "latest", "time"]
 
 
 class LinkSplit(BaseTransform):
@@ -36,6 +37,7 @@ class LinkSplit(BaseTransform):
         num_val: A fraction of the links, or a count if it is an int.
         num_test: Likewise.
         by: `"random"`; `"source"`, which applies both sizes to each source node;
+            `"latest"`, which does the same with each source's latest links;
             `"leave_one_out"`, which takes one link per source for each size above 0, the
             latest where there are times; or `"time"`, which holds out the latest links and
             keeps equal times together. Per source, one link always stays in training.
@@ -46,6 +48,9 @@ class LinkSplit(BaseTransform):
         add_negative_train_samples: Whether `train` gets negatives too.
         keep_reciprocal: Whether (u, v) and (v, u) of a directed graph go to the same part.
             They then count as one link.
+        val_from: Splits at this time, in place of `by` and the sizes. It is a number, or a
+            date such as `"2024-01-31"`, in UTC.
+        test_from: Likewise. With only one of the two, the other part is empty.
     """
 
     def __init__(
@@ -60,7 +65,12 @@ class LinkSplit(BaseTransform):
         edge_type: EdgeType | None = None,
         add_negative_train_samples: bool = True,
         keep_reciprocal: bool = False,
+        val_from: Any = None,
+        test_from: Any = None,
     ) -> None:
+        self.cuts = None
+        if val_from is not None or test_from is not None:
+            self.cuts, by = (_moment(val_from), _moment(test_from)), "time"
         self.num_val, self.num_test = _size("num_val", num_val), _size("num_test", num_test)
         if sum(n for n in (self.num_val, self.num_test) if isinstance(n, float)) >= 1:
             raise ValueError("`num_val` and `num_test` must add up to less than 1.")
@@ -103,6 +113,7 @@ class LinkSplit(BaseTransform):
         counts[TRAIN] *= self.add_negative_train_samples
         negatives = sample_non_links(links, sum(counts), generator).split(counts, dim=1)
         known = stood[TRAIN], stood[TRAIN], stood[VAL]
+        data[RULE] = "random" if events.time is None else self.by  # `data` is a shallow copy.
         return tuple(
             write_split(data, relation, HeldOut(known[i], labels[i], negatives[i]), role)
             for i, role in enumerate(("train", "val", "test"))
@@ -111,11 +122,13 @@ class LinkSplit(BaseTransform):
     def _until(self, events: Events, links: Links, part: Tensor, last: int) -> Links:
         """The links of the parts up to `last`, without events from after the split's cut."""
         later = part > last
-        if self.by in ("random", "source") or events.time is None or not later.any():
+        if self.by in ("random", "source") or events.time is None or not (later.any() or self.cuts):
             return links.select(~later)
         assert links.time is not None
         link = links.find(events.index)
-        if self.by == "time":
+        if self.cuts:
+            early = partition.at_times(events, *self.cuts) <= last
+        elif self.by == "time":
             # With `keep_reciprocal`, a link is held out from the time of its pair's later half.
             leader = partition.leaders(links)[later] if self.keep_reciprocal else later
             early = events.time < links.time[leader].min()
@@ -136,10 +149,15 @@ class LinkSplit(BaseTransform):
         val, test = self.num_val, self.num_test
         if self.by == "random":
             return partition.at_random(links, val, test, generator)
+        if self.cuts:
+            return partition.at_times(links, *self.cuts)
         if self.by == "time":
             return partition.by_time(links, val, test)
         if self.by == "source":
             return partition.per_source(links, val, test, generator)
+        if self.by == "latest":
+            partition.check_timed(links, self.by)
+            return partition.per_source(links, val, test, generator, latest=True)
         return partition.per_source(links, int(val > 0), int(test > 0), generator, latest=True)
 
     def __repr__(self) -> str:
@@ -147,6 +165,18 @@ class LinkSplit(BaseTransform):
             f"LinkSplit(num_val={self.num_val}, num_test={self.num_test}, by={self.by!r}, "
             f"seed={self.seed})"
         )
+
+
+def _moment(time: Any) -> float | None:
+    """Dates are seconds since 1970, as `read_edges` gives them."""
+    if time is None or isinstance(time, Real):
+        return time  # type: ignore[return-value]
+    try:
+        return pd.to_datetime(time, utc=True, format="ISO8601").timestamp()
+    except (ValueError, TypeError):
+        raise ValueError(
+            f'Give a cut as a number, or a date like "2024-01-31", not {time!r}.'
+        ) from None
 
 
 def _size(name: str, size: object) -> float:

@@ -11,7 +11,6 @@ from pyg_jp.checks import check_count
 from pyg_jp.data.labels import HeldOut
 from pyg_jp.data.links import Links
 from pyg_jp.settings import Settings
-from pyg_jp.training.loop import Run
 from pyg_jp.training.sharding import Shards
 
 
@@ -28,13 +27,6 @@ class Autosave:
         check_count("checkpoint_every", self.every, least=1)
         check_writable(self.path)
 
-    def save(self, run: Run, row: dict[str, Any]) -> None:
-        if row["step"] % self.every == 0:
-            tensors = run.snapshot()
-            if run.shards.rank == 0:
-                parts = self.given, run.links, run.settings, run.progress, tensors
-                Checkpoint(*parts, self._validation).write(self.path)
-
     def resumable(self, links: Links, tuned: Settings | None, shards: Shards) -> Checkpoint | None:
         """The same fit as it was last saved, or None where there is no file yet."""
         stored = Checkpoint.read(self.path) if self.path.exists() else None
@@ -46,9 +38,9 @@ class Autosave:
         # A fit that has ended may have shortened `max_steps` to its best step.
         chosen = tuned is None or replace(stored.settings, max_steps=tuned.max_steps) == tuned
         same = {
-            "links": _same_links(stored.links, links),
+            "links": _same_links(Links.of(stored.events), links),
             "settings": stored.given == self.given and chosen,
-            "validation": read if stored.running is None else stored.running == self._validation,
+            "validation": read if stored.running is None else stored.running == self.reads,
         }
         for what in (key for key, equal in same.items() if not equal):
             raise ValueError(
@@ -58,7 +50,8 @@ class Autosave:
         return stored
 
     @property
-    def _validation(self) -> str:
+    def reads(self) -> str:
+        """What the run is validated by, and on."""
         links = b"" if self.held is None else self.held.links.index.numpy().tobytes()
         return f"{self.metric} {zlib.crc32(links)}" if self.metric else ""
 

@@ -4,14 +4,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import torch
 from torch import Tensor
 
 from pyg_jp.checkpoints import file
+from pyg_jp.data.events import Events
+from pyg_jp.data.features import Context, Features
 from pyg_jp.data.links import Links
-from pyg_jp.fitted import Fitted
-from pyg_jp.scorers.base import Evidence
+from pyg_jp.data.matrices import from_tensors, to_tensors
+from pyg_jp.fitted import Fitted, Lessons
+from pyg_jp.scorers.embedding import restored
 from pyg_jp.settings import Settings, checked_names
+from pyg_jp.signals.base import Evidence
 from pyg_jp.training.history import History
 from pyg_jp.training.loop import Progress
 
@@ -20,38 +25,90 @@ from pyg_jp.training.loop import Progress
 class Checkpoint:
     #: The settings that the user gave.
     given: dict[str, Any]
-    links: Links
+    events: Events
+    context: Context
     settings: Settings
+    lessons: Lessons
     progress: Progress
-    #: The scorer's state. In the middle of a run, all of ``Run.snapshot``.
+    #: ``Fitted.state``. In the middle of a run, ``Run.snapshot``.
     tensors: dict[str, Tensor]
     #: In the middle of a run, what validates it, or "" if nothing does.
     running: str | None = None
     untrained: int = 0
+    unfitted: int = 0
+
+    @staticmethod
+    def of(fitted: Fitted, given: dict[str, Any], history: History) -> "Checkpoint":
+        known = fitted.events, fitted.context, fitted.settings, fitted.lessons
+        counts = fitted.untrained, fitted.unfitted
+        return Checkpoint(given, *known, Progress(history), fitted.state(), None, *counts)
 
     def write(self, path: Path) -> None:
-        description = {"settings": vars(self.settings), "progress": vars(self.progress)}
-        rest = {"given": self.given, "running": self.running, "untrained": self.untrained}
-        file.write(path, self.links, description | rest, self.tensors)
+        context, tensors = _split_context(self.context)
+        parts = {name: vars(getattr(self, name)) for name in ("settings", "lessons", "progress")}
+        parts |= {
+            name: getattr(self, name) for name in ("given", "running", "untrained", "unfitted")
+        }
+        file.write(path, self.events, parts | {"context": context}, self.tensors | tensors)
 
     @staticmethod
     def read(path: Path) -> "Checkpoint":
-        version, links, description, tensors = file.read(path)
+        version, events, description, tensors = file.read(path)
         parts = _from_version_1(description) if version == 1 else description
         parts["given"] = checked_names(parts["given"])
         parts["settings"] = Settings(**checked_names(parts["settings"]))
+        parts["lessons"] = Lessons(**parts["lessons"])
+        parts["context"] = _joined_context(parts["context"], tensors)
         history = History(parts["progress"].pop("history"))
         parts["progress"] = Progress(history, **parts["progress"])
-        return Checkpoint(links=links, tensors=tensors, **parts)
+        return Checkpoint(events=events, tensors=tensors, **parts)
 
     def fitted(self, device: torch.device) -> Fitted:
-        best = {n.removeprefix("best/"): v for n, v in self.tensors.items() if "best/" in n}
-        evidence = Evidence(self.links, self.settings, device, self.tensors | best)
-        return Fitted.of(evidence, untrained=self.untrained)
+        links, settings, embedding = Links.of(self.events), self.settings, None
+        if "embedding" in settings.signals:
+            embedding = restored(links, settings, device, self.tensors | self._under("best/"))
+        features, kept = self.context.features, self._under("kept/")
+        evidence = Evidence(links, settings, device, features, embedding, kept)
+        return Fitted(
+            evidence, self.events, self.context, self.lessons, self.untrained, self.unfitted
+        )
+
+    def _under(self, prefix: str) -> dict[str, Tensor]:
+        return {n.removeprefix(prefix): v for n, v in self.tensors.items() if n.startswith(prefix)}
+
+
+def _split_context(context: Context) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    features, tensors = [], dict[str, Tensor]()
+    for number, one in enumerate(context.features):
+        features.append({name: value for name, value in vars(one).items() if name != "matrix"})
+        tensors |= to_tensors(f"features/{number}", one.matrix)
+    tables = {
+        side: [[str(name), [_cell(value) for value in table[name].tolist()]] for name in table]
+        for side, table in context.tables.items()
+    }
+    return vars(context) | {"features": features, "tables": tables}, tensors
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, str | int | float):
+        return value
+    return None if pd.isna(value) is True else str(value)
+
+
+def _joined_context(parts: dict[str, Any], tensors: dict[str, Tensor]) -> Context:
+    features = tuple(
+        Features(
+            matrix=from_tensors(f"features/{n}", tensors), **one | {"sides": tuple(one["sides"])}
+        )
+        for n, one in enumerate(parts["features"])
+    )
+    tables = {side: pd.DataFrame(dict(t), dtype=object) for side, t in parts["tables"].items()}
+    return Context(features, tables, tuple(parts["unused"]), parts["forecast"])
 
 
 def _from_version_1(description: dict[str, Any]) -> dict[str, Any]:
     """It knew no signal but the embedding, and kept four settings apart, as "options"."""
     options, recipe = description.pop("options"), description.pop("recipe")
-    given = options.pop("given") | options
-    return description | {"given": given, "settings": recipe | options | {"signals": ["embedding"]}}
+    given, settings = options.pop("given") | options, recipe | options | {"signals": ["embedding"]}
+    added = {"lessons": {}, "context": vars(Context())}
+    return description | added | {"given": given, "settings": settings}

@@ -12,7 +12,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from pyg_jp.data.links import Links
+from pyg_jp.data.events import Events
 from pyg_jp.data.nodes import Nodes
 from pyg_jp.files import replacing
 from pyg_jp.nn.method import Method
@@ -25,7 +25,7 @@ class CheckpointError(ValueError):
 
 
 def write(
-    path: Path, links: Links, description: dict[str, Any], tensors: dict[str, Tensor]
+    path: Path, links: Events, description: dict[str, Any], tensors: dict[str, Tensor]
 ) -> None:
     check_writable(path)
     sides = [links.src, links.dst] if links.kind == "bipartite" else [links.src]
@@ -45,7 +45,7 @@ def write(
         raise OSError(f"could not write {path}, which is left as it was: {error}") from error
 
 
-def read(path: Path) -> tuple[int, Links, dict[str, Any], dict[str, Tensor]]:
+def read(path: Path) -> tuple[int, Events, dict[str, Any], dict[str, Tensor]]:
     if not path.exists():
         raise FileNotFoundError(f"there is no checkpoint at {path}; check the path, or fit one")
     metadata = _metadata(path)
@@ -57,6 +57,7 @@ def read(path: Path) -> tuple[int, Links, dict[str, Any], dict[str, Tensor]]:
             f"pyg_jp's {VERSION}; upgrade pyg_jp"
         )
     with safe_open(path, "pt") as file:
+        metadata = file.metadata()  # Again, since an update may just have replaced the file.
         # Copied, or they would change with the file that they are mapped from.
         tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
     if _checksum(tensors) != metadata.get("sha256"):
@@ -68,10 +69,14 @@ def read(path: Path) -> tuple[int, Links, dict[str, Any], dict[str, Tensor]]:
     ]
     index, weight, time = (tensors.pop(f"links/{n}", None) for n in ("index", "weight", "time"))
     kind, ends = description.pop("kind"), tuple(description.pop("ends"))
-    links = Links(
+    links = Events(
         kind, sides[0], sides[-1], index, weight, time, ends, description.pop("neutral", None)
     )
     return int(metadata["version"]), links, description, tensors
+
+
+def checksum_of(path: Path) -> str | None:
+    return _metadata(path).get("sha256")
 
 
 def check_writable(path: Path) -> None:

@@ -19,6 +19,8 @@ app = typer.Typer(
 app.command()(training.fit)
 app.command()(training.evaluate)
 app.command()(training.update)
+app.command()(training.remove)
+app.command()(training.forget)
 app.command()(serving.recommend)
 app.command()(serving.explain)
 app.command()(serving.similar)

@@ -15,6 +15,9 @@ def _ids(text: str) -> Any:
 
 
 IdFile = Annotated[Path | None, Option(metavar="FILE", help="The same from a file, one a line.")]
+Columns = Annotated[
+    list[str] | None, Option("--column", help="Add this column of the features table. Repeatable.")
+]
 IdsFile = Annotated[Path | None, Option(metavar="FILE", help="Read the ids here, one a line.")]
 
 
@@ -31,6 +34,9 @@ def recommend(
     candidates_file: IdFile = None,
     exclude: Annotated[list[str] | None, _ids("Leave these destinations out.")] = None,
     exclude_file: IdFile = None,
+    known: Annotated[bool, Option("--known", help="Let known links come back.")] = False,
+    novelty: Annotated[float, Option(help="Above 0, popular destinations lose ground.")] = 0.0,
+    columns: Columns = None,
     output: Output = None,
     format: Formatted = None,
     device: Device = "cpu",
@@ -54,6 +60,9 @@ def recommend(
         history=gathered(links.dst, history, history_file),
         candidates=gathered(links.dst, candidates, candidates_file),
         exclude=gathered(links.dst, exclude, exclude_file),
+        known=known,
+        novelty=novelty,
+        columns=columns,
     )
     if result.empty:
         note("Nothing to recommend: no source was named, or no candidate is new to it.")
@@ -68,7 +77,7 @@ def explain(
     format: Formatted = None,
     device: Device = "cpu",
 ) -> None:
-    """Split a pair's score over the source's known links."""
+    """Split a pair's score over the signals and the source's known links."""
     from pyg_jp.cli.output import Sink
 
     sink, predictor = Sink(output, format, model), pyg_jp.LinkPredictor.load(model, device)
@@ -87,6 +96,7 @@ def similar(
     node_type: Annotated[
         str | None, Option(help="The ids' column in training. By default, the destinations'.")
     ] = None,
+    columns: Columns = None,
     output: Output = None,
     format: Formatted = None,
     device: Device = "cpu",
@@ -103,7 +113,7 @@ def similar(
     if node_type and node_type not in (links.src.name, links.dst.name):
         node_type = node_type.lower()  # As a column's name was, when it became a node type.
     nodes = links.src if node_type == links.src.name else links.dst
-    sink.write(predictor.similar(gathered(nodes, ids, ids_file), k, node_type))
+    sink.write(predictor.similar(gathered(nodes, ids, ids_file), k, node_type, columns=columns))
 
 
 def export(
@@ -115,8 +125,8 @@ def export(
 ) -> None:
     """Write the embeddings, with their side and id.
 
-    The dot product of a src row and a dst row is the pair's score. With one kind of node,
-    each node has a row on both sides.
+    The dot product of a src row and a dst row is the embedding's score of the pair. With one
+    kind of node, each node has a row on both sides.
     """
     import pandas as pd
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from typer import BadParameter, Option
+from typer import Argument, BadParameter, Option
 
 import pyg_jp
 from pyg_jp.checks import NoLinksError, counted
@@ -60,8 +60,8 @@ def fit(
         float, Option(min=0, max=0.9, help="The share of links to measure on, or 0 for none.")
     ] = 0.1,
     split: Annotated[
-        Literal["random", "source", "time"],
-        Option(help="Hold out any links, some of each source's, or the latest by --time."),
+        Literal["random", "source", "latest", "time"],
+        Option(help="Hold out any links, some of each source's, each one's latest, or the latest."),
     ] = "random",
     baseline: Baselines = None,
     k: Count = 20,
@@ -77,8 +77,8 @@ def fit(
 
     The links are in the first two columns, unless --src and --dst say otherwise.
     """
-    if split == "time" and not reading.time:
-        raise BadParameter("--split time needs --time COLUMN")
+    if split in ("time", "latest") and not reading.time:
+        raise BadParameter(f"--split {split} needs --time COLUMN")
     keywords = settings.keywords() | {"directed": directed}
     from pyg_jp.cli.output import Sink
     from pyg_jp.cli.reading import read
@@ -101,7 +101,7 @@ def fit(
             measured = _predictor(keywords).fit(parts[0], tune=tune)
             if rank() == 0:
                 result = _quality(measured, parts[2], baseline, k, SOURCES)
-                Sink(None, format).write(result.filter(regex="^(scorer|recall|ndcg|ap$)|auc$"))
+                Sink(None, format).write(result.filter(regex="^(scorer|ndcg|ap$)|recall|auc$"))
             _note_tuning(measured)
         except NoLinksError:
             note(f"Too few links to hold any out, so quality is not measured{' or tuned' * tune}.")
@@ -112,6 +112,8 @@ def fit(
         saving = {"checkpoint": output, "checkpoint_every": checkpoint_every or 10}
     predictor.fit(data, tune=tune, like=measured, resume=resume, **saving)
     _note_tuning(predictor)
+    for line in predictor.summary().splitlines():
+        note(line)
     _save(predictor, output)
 
 
@@ -136,7 +138,7 @@ def evaluate(
     from pyg_jp.cli.reading import read
 
     sink, predictor = Sink(output, format, model, table), pyg_jp.LinkPredictor.load(model, device)
-    _check_weights(predictor.links.signed, reading, unweighted)  # Metrics read only the sign.
+    _check_weights(predictor, predictor.links.signed, reading, unweighted)  # Only signs count.
     sink.write(_quality(predictor, read(predictor.read_edges, table, reading), baseline, k))
 
 
@@ -151,6 +153,9 @@ def update(
     reading: Reading,
     unweighted: Unweighted = False,
     steps: Steps = None,
+    replace: Annotated[
+        bool, Option("--replace", help="New weights replace old ones, and do not add to them.")
+    ] = False,
     device: Device = "cpu",
 ) -> None:
     """Add new links and nodes to a model, without a full fit.
@@ -161,10 +166,34 @@ def update(
 
     predictor = pyg_jp.LinkPredictor.load(model, device)
     output, weighted = _writable(output or model), predictor.links.weight is not None
-    _check_weights(weighted, reading, unweighted)
+    _check_weights(predictor, weighted, reading, unweighted)
     if reading.weight and not weighted:
         raise ValueError("the model has no weights; leave --weight out, or fit again with it")
-    _save(predictor.update(read(predictor.read_edges, table, reading), steps), output)
+    data = read(predictor.read_edges, table, reading)
+    _save(predictor.update(data, steps, replace=replace), output)
+
+
+@grouped
+def remove(model: Model, table: Table, *, reading: Reading, device: Device = "cpu") -> None:
+    """Take a table's links out of a model."""
+    from pyg_jp.cli.reading import read
+
+    predictor = pyg_jp.LinkPredictor.load(model, device)
+    _save(predictor.remove(read(predictor.read_edges, table, reading)), _writable(model))
+
+
+def forget(
+    model: Model,
+    ids: Annotated[list[str], Argument(help="The nodes to erase.")],
+    node_type: Annotated[str | None, Option(help="Their column. By default the sources'.")] = None,
+    device: Device = "cpu",
+) -> None:
+    """Erase nodes with their links and features, and fit anew."""
+    from pyg_jp.cli.reading import gathered
+
+    predictor = pyg_jp.LinkPredictor.load(model, device)
+    nodes = predictor.links.dst if node_type == predictor.links.dst.name else predictor.links.src
+    _save(predictor.forget(gathered(nodes, ids, None), node_type), _writable(model))
 
 
 def _quality(
@@ -176,9 +205,9 @@ def _quality(
     result = predictor.evaluate(
         data, k, baselines=names, non_links=NON_LINKS * plain, max_sources=most
     )
-    links, sources = result.links.iloc[0], result.sources.iloc[0]
+    links, known, new = result.iloc[0][["links", "known_sources", "new_sources"]].astype(int)
     rough = ", so these figures are rough" if links < FEW else ""
-    note(f"Measured on {counted(sources, 'source')} and {counted(links, 'link')}{rough}.")
+    note(f"Measured {known:,} known and {new:,} new sources on {counted(links, 'link')}{rough}.")
     return result.reset_index(names="scorer")
 
 
@@ -189,13 +218,17 @@ def _predictor(keywords: dict[str, Any]) -> "LinkPredictor":
         raise ValueError(error) from None
 
 
-def _check_weights(needed: bool, reading: Reading, unweighted: bool) -> None:
-    if reading.weight and unweighted:
-        raise BadParameter("give --weight or --unweighted, not both")
-    if needed and not (reading.weight or unweighted):
+def _check_weights(
+    predictor: "LinkPredictor", needed: bool, reading: Reading, unweighted: bool
+) -> None:
+    kind = "rating" if "rating" in predictor.links.columns() else "weight"
+    given = reading.weight or reading.rating
+    if given and unweighted:
+        raise BadParameter(f"give --{kind} or --unweighted, not both")
+    if needed and not (given or unweighted):
         raise ValueError(
-            "the model was fitted with weights; name their column with --weight, or pass "
-            "--unweighted to give each link the median weight"
+            f"the model was fitted with {kind}s; name their column with --{kind}, or pass "
+            "--unweighted to count each link as a typical like"
         )
 
 

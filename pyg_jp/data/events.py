@@ -36,6 +36,9 @@ class Events:
     #: Marks the weights as ratings, less this value. A later rating replaces an earlier one.
     neutral: float | None = None
 
+    def fields(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in Events.__dataclass_fields__}
+
     def select(self, mask: Tensor) -> Self:
         """The chosen columns, in the same order and over the same nodes."""
         weight, time = take(self.weight, mask), take(self.time, mask)
@@ -49,7 +52,7 @@ class Events:
     def followed_by(self, other: Events) -> Events:
         """These events, then others over the same nodes or more. Times need both sides."""
         if other.index.size(1) == 0:
-            return replace(Events(**vars(self)), src=other.src, dst=other.dst)
+            return replace(Events(**self.fields()), src=other.src, dst=other.dst)
         weight = time = None
         if self.weight is not None or other.weight is not None:
             ones = (

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import torch
@@ -35,6 +35,8 @@ class HeldOut:
     negatives: Tensor | None = None
     #: How many more links were left out because an id of theirs is unknown.
     unknown: int = 0
+    #: The likes among those whose source alone is unknown, under any numbering of such sources.
+    strangers: Tensor = field(default_factory=lambda: torch.empty(2, 0, dtype=torch.long))
 
 
 def training_links(data: Data | HeteroData, **options: Any) -> Links:
@@ -132,7 +134,9 @@ def _later(links: Links, trained: Links) -> HeldOut:
     later = later.select(~again)
     if later.likes().num_links == 0:
         raise NoLinksError("No new, positive link joins two known ids. Check the id columns.")
-    return HeldOut(trained, later, unknown=int(unknown.sum()))
+    strange = (index[0] < 0) & (index[1] >= 0) & (links.confidences() > 0)
+    strangers = torch.stack([links.index[0], index[1]])[:, strange]
+    return HeldOut(trained, later, None, int(unknown.sum()), strangers)
 
 
 def _first(links: Links) -> tuple[object, object]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -29,7 +30,8 @@ class Links(Events):
         pairs = ordered(events.index) if events.kind == "undirected" else events.index
         width, rated = events.dst.size, events.neutral is not None
         keys, weight, time = merge(encode(pairs, width), events.weight, events.time, rated)
-        return cls(**vars(replace(events, index=decode(keys, width), weight=weight, time=time)))
+        merged = replace(events, index=decode(keys, width), weight=weight, time=time)
+        return cls(**merged.fields())
 
     @classmethod
     def merged(cls, *fields: Any) -> Links:
@@ -49,6 +51,35 @@ class Links(Events):
         """How many columns of `index` each node is the source of, and the destination of."""
         src, dst = self.index
         return src.bincount(minlength=self.src.size), dst.bincount(minlength=self.dst.size)
+
+    def in_degree(self) -> Tensor:
+        """The number of links that reach each destination."""
+        src, dst = self.degrees()
+        return src + dst if self.kind == "undirected" else dst
+
+    def linked(self) -> tuple[Tensor, Tensor]:
+        """Masks of the sources and of the destinations that have a link, in any role."""
+        src, dst = (degree > 0 for degree in self.degrees())
+        return (src, dst) if self.kind == "bipartite" else (src | dst, src | dst)
+
+    def confidences(self, weight: Tensor | None = None) -> Tensor:
+        """The links' weights, or others in their unit, as signed values of mean size 1.
+
+        So one decay suits all graphs. A logarithm keeps a few huge counts from drowning the rest.
+        """
+        weight = self.weight if weight is None else weight
+        if weight is None:
+            return torch.ones(self.num_links, dtype=torch.float32)
+        median, mean = _scale(weight, False) if self.weight is None else self._scale
+        return (weight.sign() * _size(weight, median, self.neutral is not None) / mean).float()
+
+    @cached_property
+    def _scale(self) -> tuple[float, float]:
+        assert self.weight is not None
+        return _scale(self.weight, self.neutral is not None)
+
+    def unweighted(self) -> Links:
+        return replace(self, weight=None, time=None, neutral=None)
 
     def likes(self) -> Links:
         return self if self.weight is None else self.select(self.weight > 0)
@@ -83,7 +114,7 @@ class Links(Events):
         src, src_rows = self.src.union(other.src)
         dst, dst_rows = self.dst.union(other.dst) if self.kind == "bipartite" else (src, src_rows)
         index = torch.stack([src_rows[other.index[0]], dst_rows[other.index[1]]])
-        centred = Events(**vars(other.centred(self.neutral)))
+        centred = Events(**other.centred(self.neutral).fields())
         return replace(centred, src=src, dst=dst, index=index, ends=self.ends)
 
     def check_alike(self, other: Events) -> None:
@@ -113,6 +144,18 @@ class Links(Events):
             return f"{counted(self.num_links, self.kind + ' link')} among {self.src.size:,} nodes"
         src, dst = (f"{nodes.size:,} {nodes.name!r}" for nodes in (self.src, self.dst))
         return f"{counted(self.num_links, 'link')} between {src} and {dst} ids"
+
+
+def _scale(weight: Tensor, rated: bool) -> tuple[float, float]:
+    """The median of the weights that are not 0, and the mean of their sizes."""
+    weight = weight[weight != 0] if weight.any() else weight.new_ones(1)
+    median = float(weight.abs().median())
+    return median, float(_size(weight, median, rated).mean())
+
+
+def _size(weight: Tensor, median: float, rated: bool) -> Tensor:
+    size = weight.double().abs() / median
+    return size if rated else 1 + size.log1p()
 
 
 def links_of(

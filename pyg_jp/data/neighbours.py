@@ -22,13 +22,14 @@ class Neighbours:
         linked = self.ptr.diff().nonzero().squeeze(1)
         return linked[torch.randperm(len(linked), generator=generator)[:most]]
 
-    def of(self, sources: Tensor, own: bool = False) -> Tensor:
+    def of(self, sources: Tensor, own: bool = False, links: bool = True) -> Tensor:
         """``[2, M]``: positions in ``sources``, in order, and destinations.
 
-        With ``own``, each source also lists itself, unless the graph is bipartite.
+        With ``own``, each source also lists itself, unless the graph is bipartite. Without
+        ``links``, it lists nothing else.
         """
         start = self.ptr[sources]
-        count = self.ptr[sources + 1] - start
+        count = (self.ptr[sources + 1] - start) * links
         position = torch.repeat_interleave(count)
         entry = torch.arange(len(position)) + (start - count.cumsum(0) + count)[position]
         found = torch.stack([position, self.dst[entry]])

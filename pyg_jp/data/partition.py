@@ -21,9 +21,18 @@ def at_random(links: Links, num_val: float, num_test: float, generator: Generato
 
 
 def per_source(
-    links: Links, num_val: float, num_test: float, generator: Generator, *, latest: bool = False
+    links: Links,
+    num_val: float,
+    num_test: float,
+    generator: Generator,
+    *,
+    latest: bool = False,
+    least: int = 0,
 ) -> Tensor:
-    """Hold out some links of each source, but never all: random ones, or the `latest`."""
+    """Hold out some links of each source, but never all: random ones, or the `latest`.
+
+    A fraction takes at `least` this many links.
+    """
     source = links.index[0]
     if links.kind == "undirected":
         # Always taking the smaller end would favour the nodes with low numbers.
@@ -39,8 +48,9 @@ def per_source(
     rank[order] = torch.arange(len(order)) - (degree.cumsum(0) - degree)[source[order]]
 
     def quota(size: float, limit: Tensor) -> Tensor:
-        wanted = size if isinstance(size, int) else (size * degree.double() + 0.5).long()
-        return limit.clamp(max=wanted)
+        if isinstance(size, int):
+            return limit.clamp(max=size)
+        return limit.minimum((size * degree.double() + 0.5).long().clamp(min=least * (size > 0)))
 
     test = quota(num_test, degree - 1)
     val = quota(num_val, degree - 1 - test)
@@ -49,10 +59,9 @@ def per_source(
 
 def by_time(links: Links, num_val: float, num_test: float) -> Tensor:
     """Hold out the latest links. Each cut moves to the nearest gap between two times."""
-    if links.time is None:
-        raise ValueError('`by="time"` needs a time for each link. Set `time` on the edges.')
+    time = check_timed(links, "time")
     val, test = _counts(links.num_links, num_val, num_test)
-    _, moment, sizes = np.unique(links.time.numpy(), return_inverse=True, return_counts=True)
+    _, moment, sizes = np.unique(time.numpy(), return_inverse=True, return_counts=True)
     needed = 1 + bool(val) + bool(test)
     if len(sizes) < needed:
         raise ValueError(
@@ -67,6 +76,26 @@ def by_time(links: Links, num_val: float, num_test: float) -> Tensor:
     first_test = cut(test, needed - 1, len(sizes)) if test else len(sizes)
     first_val = cut(val + test, 1, first_test) if val else first_test
     return torch.from_numpy(np.digitize(moment, [first_val, first_test]))
+
+
+def at_times(events: Events, val_from: float | None, test_from: float | None) -> Tensor:
+    """Hold out what comes at or after the given times."""
+    time = check_timed(events, "time").numpy()
+    if val_from is not None and test_from is not None and val_from > test_from:
+        raise ValueError("`val_from` must not be later than `test_from`.")
+    part = np.full(len(time), TRAIN)
+    for number, start in ((VAL, val_from), (TEST, test_from)):
+        if start is not None:
+            part[time >= start] = number
+    if not (part == TRAIN).any():
+        raise NoLinksError(f"No link comes before the cut: the first has the time {time.min()}.")
+    return torch.from_numpy(part)
+
+
+def check_timed(events: Events, by: str) -> Tensor:
+    if events.time is None:
+        raise ValueError(f'`by="{by}"` needs a time for each link. Set `time` on the edges.')
+    return events.time
 
 
 def before_own_cut(events: Events, links: Links, held: Tensor) -> Tensor:

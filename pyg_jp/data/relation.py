@@ -17,6 +17,8 @@ from pyg_jp.data.nodes import Nodes, as_index
 
 #: The attribute in which `LinkSplit` and the data sets record "train", "val" or "test".
 ROLE = "split_role"
+#: The attribute in which `LinkSplit` records its `by`.
+RULE = "split_rule"
 LABEL_INDICES = ("edge_label_index", "pos_edge_label_index", "neg_edge_label_index")
 
 

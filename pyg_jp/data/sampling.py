@@ -8,7 +8,6 @@ from torch import Tensor
 
 from pyg_jp.data.labels import HeldOut
 from pyg_jp.data.links import Links
-from pyg_jp.data.partition import VAL, at_random
 
 
 def count_non_links(links: Links) -> int:
@@ -48,16 +47,9 @@ def with_non_links(held: HeldOut, count: int, generator: torch.Generator) -> Hel
     """`held`, with up to `count` drawn non-links if it has none."""
     if held.negatives is not None or count == 0:
         return held
-    known, links = (replace(part, weight=None, neutral=None) for part in (held.known, held.links))
-    every = known.union(links)
+    every = held.known.unweighted().union(held.links.unweighted())
     count = min(count, count_non_links(every))
     return replace(held, negatives=sample_non_links(every, count, generator) if count else None)
-
-
-def hold_out(links: Links, fraction: float, generator: torch.Generator) -> HeldOut:
-    """A random `fraction` of the links, and at least one. The others are the `known` ones."""
-    held = at_random(links, max(1, int(fraction * links.num_links)), 0, generator) == VAL
-    return HeldOut(links.select(~held), links.select(held))
 
 
 def _row_lengths(links: Links) -> Tensor:

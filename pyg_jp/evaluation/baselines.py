@@ -1,6 +1,7 @@
 """Scores that need no training, to show whether learning helped."""
 
-from functools import partial
+from collections.abc import Iterator
+from functools import cached_property, partial
 
 import numpy as np
 import scipy.sparse as sp
@@ -9,8 +10,10 @@ from torch import Tensor
 
 from pyg_jp.checks import check_choice
 from pyg_jp.data.links import Links
+from pyg_jp.ops.csr import one_row, row_products, times_dense
 from pyg_jp.ops.topk import CHUNK
-from pyg_jp.scorers.base import Evidence, Newcomer, Scorer, Share, signal
+from pyg_jp.scorers.base import Newcomer, Scorer, Share
+from pyg_jp.signals.base import Evidence, Term, signal
 
 BASELINES = ("popularity", "common_neighbours", "adamic_adar", "resource_allocation")
 
@@ -20,58 +23,63 @@ class Baseline(Scorer):
 
     Popularity is the product of the two degrees. The others count paths of two links, in any
     direction, or of three in a bipartite graph. They weigh each node on the way by 1,
-    1 / log(degree) and 1 / degree.
+    1 / log(degree) and 1 / degree. Each is a product of two or three sparse matrices.
     """
 
     def __init__(self, name: str, links: Links) -> None:
         check_choice("baseline", name, BASELINES)
-        index, shape = links.likes().index, (links.src.size, links.dst.size)
-        a = sp.csr_array((np.ones(index.size(1)), tuple(index.numpy())), shape=shape)
+        index, shape = links.likes().index.int().numpy(), (links.src.size, links.dst.size)
+        a = sp.csr_array((np.ones(index.shape[1], np.float32), tuple(index)), shape=shape)
         if links.kind == "undirected" or (links.kind == "directed" and name != "popularity"):
             a = a.maximum(a.T)
-        self.name, self.links = name, a
-        if name == "popularity":
-            self.hops = [sp.csr_array(np.ones((shape[1], 1))), sp.csr_array(a.sum(0)[None])]
-        else:
-            hops = [a.T, a] if links.kind == "bipartite" else [a]
-            self.hops = [(sp.diags_array(_toll(name, hop.sum(1))) @ hop).tocsr() for hop in hops]
+        self.name, self.first = name, a
+        if name == "popularity":  # One is added so that a source without links ranks too.
+            self.first, self.hops = sp.csr_array(a.sum(1)[:, None] + 1), [sp.csr_array([a.sum(0)])]
+            return
+        hops = [a.T, a] if links.kind == "bipartite" else [a]
+        self.hops = [(sp.diags_array(_toll(name, hop.sum(1))) @ hop).tocsr() for hop in hops]
+        if len(hops) == 2 and shape[1] ** 2 <= CHUNK:  # Few items: join them once for all users.
+            self.hops = [self.hops[0] @ self.hops[1]]
 
     def rows(self, src: Tensor) -> Tensor:
-        return torch.from_numpy(self._walk(self.links[src.numpy()]).toarray())
+        return self._walk(self.first[src.numpy()])
 
     def pairs(self, src: Tensor, dst: Tensor) -> Tensor:
-        if self.name == "popularity":  # Of rank one: no need for whole rows.
-            left, right = self.links.sum(1) + 1, self.links.sum(0)
-            return torch.from_numpy(left[src.numpy()] * right[dst.numpy()])
-        sources, slot = np.unique(src.numpy(), return_inverse=True)
-        targets, scores = dst.numpy(), np.empty(len(src))
-        order, height = slot.argsort(), max(CHUNK // self.links.shape[1], 16)
-        starts = range(0, len(sources), height)
-        parts = np.split(order, np.searchsorted(slot[order], starts[1:]))
-        for start, part in zip(starts, parts, strict=False):
-            block = self._walk(self.links[sources[start : start + height]])
-            block.sort_indices()
-            scores[part] = block[slot[part] - start, targets[part]]
-        return torch.from_numpy(scores)
+        if len(self.hops) == 1:
+            return torch.from_numpy(row_products(self.first, self._last, src.numpy(), dst.numpy()))
+        (sources, slot), scores = src.unique(return_inverse=True), torch.empty(len(src)).float()
+        height = CHUNK // self._last.shape[0] + 1
+        parts = slot.argsort().split((slot // height).bincount().tolist())
+        for chunk, part in zip(sources.split(height), parts, strict=False):
+            scores[part] = self.rows(chunk)[slot[part] % height, dst[part]]
+        return scores
 
     def row_for(self, newcomer: Newcomer) -> Tensor:
-        start = np.zeros((1, self.links.shape[1]))
-        start[0, newcomer.dst.numpy()] = 1
-        return torch.from_numpy(self._walk(sp.csr_array(start)).toarray()[0])
+        liked = newcomer.dst[newcomer.confidence > 0].numpy()
+        if self.name == "popularity":
+            return self._walk(sp.csr_array([[np.float32(len(liked) + 1)]]))[0]
+        return self._walk(one_row(liked, np.ones(len(liked)), self.first.shape[1]))[0]
 
     def shares(self, src: int, dst: int) -> list[Share]:
         if self.name == "popularity":
             return super().shares(src, dst)
-        via, reach = self.links[[src]].indices, self.hops[-1][:, [dst]]
-        for hop in self.hops[:-1]:
-            reach = hop @ reach
-        return [Share("link", torch.tensor(reach.toarray()[via, 0]), torch.tensor(via).long())]
+        via, reach = self.first[[src]].indices, self._last[[dst]].toarray()[0]
+        reach = self.hops[0] @ reach if len(self.hops) == 2 else reach
+        return [Share("link", torch.tensor(reach[via]), torch.tensor(via).long())]
 
-    def _walk(self, block: sp.csr_array) -> sp.csr_array:
-        block = block @ self.hops[0]
-        if self.name == "popularity":  # One is added so that a source without links ranks too.
-            block = sp.csr_array(block.toarray() + 1)
-        return block @ self.hops[1] if self.hops[1:] else block
+    def _walk(self, start: sp.csr_array) -> Tensor:
+        if len(self.hops) == 1:
+            return torch.from_numpy((start @ self.hops[0]).toarray())
+        # After two links most sources are reached, so the last hop is quicker on dense columns.
+        height = CHUNK // self.first.shape[0] + 1
+        blocks = (start[top : top + height] for top in range(0, max(start.shape[0], 1), height))
+        reached = ((block @ self.hops[0]).T.toarray("C") for block in blocks)
+        return torch.cat([times_dense(self._last, columns).T for columns in reached])
+
+    @cached_property
+    def _last(self) -> sp.csr_array:
+        """The last hop, with a row for each destination."""
+        return self.hops[-1].T.tocsr()
 
 
 def _toll(name: str, degree: np.ndarray) -> np.ndarray:
@@ -80,9 +88,9 @@ def _toll(name: str, degree: np.ndarray) -> np.ndarray:
     return 1 / degree.clip(min=1) if name == "resource_allocation" else np.ones_like(degree)
 
 
-def _build(name: str, evidence: Evidence) -> Baseline:
-    return Baseline(name, evidence.links)
+def _terms(name: str, evidence: Evidence) -> Iterator[Term]:
+    yield Term("paths", partial(Baseline, name, evidence.links), prior=1.0)
 
 
-for _name in BASELINES:
-    signal(_name)(partial(_build, _name))
+for _name in BASELINES[1:]:  # The signal "popularity" ranks as that baseline does.
+    signal(_name)(partial(_terms, _name))

@@ -32,6 +32,21 @@ def ranking_metrics(
     return {f"{name}@{k}": values[name] for name in names}
 
 
+def catalogue_metrics(predicted: Tensor, degree: Tensor, k: int) -> dict[str, float]:
+    """The share of the destinations that the lists hold, and their mean number of links."""
+    # As one list, so that the padding of short ones counts for nothing.
+    listed, truth = predicted[predicted >= 0][None], torch.empty(2, 0, dtype=torch.long)
+    if listed.numel() == 0:
+        return {}
+    measures = {
+        "coverage": metrics.LinkPredCoverage(listed.numel(), len(degree)),
+        "popularity": metrics.LinkPredAveragePopularity(listed.numel(), degree.double()),
+    }
+    for measure in measures.values():
+        measure.update(listed, truth)
+    return {f"{name}@{k}": float(measure.compute()) for name, measure in measures.items()}
+
+
 def pair_metrics(positive: Tensor, negative: Tensor, k: int) -> dict[str, float]:
     """AUC and AP, with Hits@K and MRR as OGB defines them, each link against all negatives."""
     positive, negative = positive.cpu().contiguous(), negative.cpu().sort().values

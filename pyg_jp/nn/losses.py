@@ -56,6 +56,29 @@ def repel_all(
     return neg_weight * weight * loss
 
 
+def repel_groups(
+    kernel: Kernel, graph: Graph, mass: Tensor, neg_weight: float, size: int, generator: Generator
+) -> Tensor:
+    """``repel_all`` within random groups, at linear cost. It is unbiased, and exact with one."""
+    sources = torch.arange(len(graph.sources), device=graph.device)
+    groups = sampling.groups(graph, sources, size, generator)._replace(own=None)
+    excluded = graph.derived("excluded pairs", lambda: _excluded_pairs(graph))
+    non_links = len(sources) * len(graph.destinations) - len(excluded.src)
+    weight = mass * (len(groups.src) / non_links if non_links else 0)
+    loss = mass.new_zeros(())
+    for part, block in _blocks(kernel, groups, 1.0):
+        scale = (weight * groups.real[part]).unsqueeze(2)
+        loss += (scale * F.softplus(block.scores, threshold=40).sum(2, keepdim=True)).sum()
+        block.push(block.scores.sigmoid_(), scale, neg_weight)
+    # The blocks have pushed the links in them too. Taking that back is cheaper than masking them.
+    scores, share = (
+        kernel.scores(excluded),
+        groups.meet(excluded.src, excluded.dst, graph.num_nodes),
+    )
+    kernel.push(excluded, -weight * share * scores.sigmoid(), neg_weight)
+    return neg_weight * (loss - weight * (share * F.softplus(scores, threshold=40)).sum())
+
+
 def bpr(kernel: Kernel, links: Pairs, negatives: Pairs) -> Tensor:
     """``-Σ log σ(S_ui - S_uj)`` over aligned pairs. Both pairs weigh ``σ(S_uj - S_ui)``."""
     weight = links.weight * negatives.weight
@@ -88,7 +111,7 @@ def softmax(kernel: Kernel, graph: Graph, group_size: int, generator: Generator 
     offset = mean + extra.log1p() + math.log(everyone / count)
     loss = demand @ (math.log(everyone) - (1 + extra) * offset)
 
-    for part, block in _blocks(kernel, groups):
+    for part, block in _blocks(kernel, groups, LN2):  # exp2 is twice as fast as exp.
         best = block.scores.amax(2, keepdim=True)
         sums = block.scores.sub_(best).exp2_().sum(2, keepdim=True)
         others = sums.log().add_(best, alpha=LN2)
@@ -101,8 +124,10 @@ def softmax(kernel: Kernel, graph: Graph, group_size: int, generator: Generator 
     return loss
 
 
-def _blocks(kernel: Kernel, groups: sampling.Groups) -> Iterator[tuple[tuple[slice, slice], Block]]:
-    """Parts of ``groups.src``, and their scores in units of ln 2: exp2 is twice as fast as exp."""
+def _blocks(
+    kernel: Kernel, groups: sampling.Groups, unit: float
+) -> Iterator[tuple[tuple[slice, slice], Block]]:
+    """Parts of ``groups.src``, and their scores in this ``unit``."""
     (count, height), width = groups.src.shape, groups.dst.size(1)
     stack = min(count, Block.STACK)
     tall = max(Block.SCORES // (stack * width), 64)
@@ -110,7 +135,7 @@ def _blocks(kernel: Kernel, groups: sampling.Groups) -> Iterator[tuple[tuple[sli
     space = kernel.left.new_empty(stack * tall * width)
     for first, top in itertools.product(range(0, count, stack), range(0, height, tall)):
         some, rows = slice(first, first + stack), slice(top, top + tall)
-        block = Block(kernel, groups.src[some, rows], groups.dst[some], LN2, space)
+        block = Block(kernel, groups.src[some, rows], groups.dst[some], unit, space)
         last = block.scores[..., width - groups.spare.size(1) :]
         last.masked_fill_(groups.spare[some, None], -torch.inf)
         if groups.own is not None:
@@ -129,6 +154,11 @@ def _demand(graph: Graph) -> tuple[Tensor, Tensor, Tensor]:
     targets = graph.targets[0]
     degree, size = targets.row_sums(), Matrix(targets.pattern, targets.value.sign()).row_sums()
     return degree.where(degree > 0, 1), size, degree.nonzero().squeeze(1)
+
+
+def _excluded_pairs(graph: Graph) -> Pairs:
+    row, col = graph.excluded.row, graph.excluded.col
+    return Pairs(row, col, torch.ones_like(row, dtype=graph.dtype), graph.num_nodes)
 
 
 def _count_non_links(graph: Graph) -> int:

@@ -35,9 +35,9 @@ class JustPropagate(LightGCN):
             the plain step; an optimiser has its own.
         decay: ``"uniform"``, or ``"degree"`` to scale each node's decay by its degree.
         negatives: Drawn anew at each step (``"uniform"``, ``"popularity"``), drawn once
-            (``"fixed"``), or every non-link (``"all"``).
+            (``"fixed"``), every non-link (``"all"``), or all within random ``"groups"``.
         missing: With ``negatives="all"``, the share of true links that the graph is taken to lack.
-        group_size: The destinations in one group of the softmax loss.
+        group_size: The destinations in one group, of the softmax loss or of negatives.
         negative_dims: Counts this many dimensions negatively, so that unlike nodes can link.
         bias, bias_decay: Adds ``b_u + b_v`` to each score, with a weight decay of its own.
         seed: Fixes the start and all sampling. By default they follow torch's global seed.

@@ -16,7 +16,7 @@ from pyg_jp.nn.kernel import Kernel
 from pyg_jp.ops.pairs import Pairs
 
 LOSSES = ("logistic", "bpr", "softmax")
-NEGATIVES = ("uniform", "popularity", "fixed", "all")
+NEGATIVES = ("uniform", "popularity", "fixed", "all", "groups")
 
 
 @dataclass
@@ -74,9 +74,11 @@ class Objective:
             return losses.bpr(kernel, links, negatives or self._draw(graph, links, generator))
         positives = weights.positive(conv.method, graph, batch, generator)
         loss = losses.attract(kernel, positives)
-        if negatives is None and self.negatives == "all":
-            mass = positives.weight.sum()
-            return loss + losses.repel_all(kernel, graph, mass, conv.neg_weight, self.missing)
+        if negatives is None and self.negatives in ("all", "groups"):
+            shared = kernel, graph, positives.weight.sum(), conv.neg_weight
+            if self.negatives == "all":
+                return loss + losses.repel_all(*shared, self.missing)
+            return loss + losses.repel_groups(*shared, self.group_size, generator)
         negatives = weights.negative(conv.method, negatives or self._draw(graph, links, generator))
         return loss + losses.repel(kernel, negatives, conv.neg_weight)
 

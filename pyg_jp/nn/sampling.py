@@ -86,6 +86,17 @@ class Groups(NamedTuple):
     #: The column of each source's own node, or -1 in another group. None on a bipartite graph.
     own: Tensor | None
 
+    def meet(self, src: Tensor, dst: Tensor, size: int) -> Tensor:
+        """Whether each pair of nodes is in one group, provided that every source was dealt."""
+        number = torch.arange(len(self.src), device=src.device)[:, None]
+        # Node 0 also pads, so the padding is sent to a place of its own.
+        used = F.pad(~self.spare, (self.dst.size(1) - self.spare.size(1), 0), value=True)
+        of_src, of_dst = (
+            src.new_empty(size + 1, dtype=torch.long).index_put_((nodes.where(real, size),), number)
+            for nodes, real in ((self.src, self.real), (self.dst, used))
+        )
+        return of_src[src] == of_dst[dst]
+
 
 def group_count(destinations: int, size: int) -> int:
     return max(1, round(destinations / size))

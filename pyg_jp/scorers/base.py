@@ -1,21 +1,18 @@
-"""The protocol of a scorer, and the names under which scorers are built."""
+"""The protocol of a scorer."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from pyg_jp.data.links import Links
-from pyg_jp.settings import Settings
-
 
 class Newcomer(NamedTuple):
-    """A source that was not in training: the distinct destinations that it links to."""
+    """A source that was not in training: its distinct destinations, the oldest first."""
 
     dst: Tensor
+    #: Near 1 for a like, and negative for a dislike.
+    confidence: Tensor
 
 
 class Share(NamedTuple):
@@ -24,10 +21,11 @@ class Share(NamedTuple):
     part: str
     value: Tensor
     via: Tensor | None = None
+    signal: str = ""
 
 
 class Scorer(ABC):
-    """Scores by row numbers within each node type. Arguments may lie on any device."""
+    """Scores by row numbers within each node type. The rows are given on the CPU."""
 
     device = torch.device("cpu")
 
@@ -39,6 +37,10 @@ class Scorer(ABC):
     def rows(self, src: Tensor) -> Tensor:
         """A new matrix of each source's scores for all destinations."""
 
+    def add_rows(self, out: Tensor, src: Tensor, weight: float) -> None:
+        """Adds ``weight * rows(src)`` to ``out``."""
+        out.add_(self.rows(src).to(out.device), alpha=weight)
+
     def row_for(self, newcomer: Newcomer) -> Tensor:
         """The scores of all destinations, for a source that was not in training."""
         raise ValueError(f"{type(self).__name__} scores only the sources that it was fitted on")
@@ -46,33 +48,3 @@ class Scorer(ABC):
     def shares(self, src: int, dst: int) -> list[Share]:
         """Parts that add up to the pair's score."""
         return [Share("whole", self.pairs(torch.tensor([src]), torch.tensor([dst])))]
-
-    def state(self) -> dict[str, Tensor]:
-        """What a checkpoint must keep, beyond the links and the settings."""
-        return {}
-
-
-@dataclass(frozen=True, eq=False)
-class Evidence:
-    """What scorers are built from."""
-
-    links: Links
-    settings: Settings
-    device: torch.device = torch.device("cpu")
-    #: What training has learned, or what ``Scorer.state`` gave to a checkpoint.
-    state: dict[str, Tensor] = field(default_factory=dict)
-
-
-Builder = Callable[[Evidence], Scorer]
-#: The names that ``LinkPredictor(signals=...)`` takes.
-SIGNALS: dict[str, Builder] = {}
-
-
-def signal(name: str) -> Callable[[Builder], Builder]:
-    """Lets a predictor rank, explain and save with the scorer that a function builds."""
-
-    def register(build: Builder) -> Builder:
-        SIGNALS[name] = build
-        return build
-
-    return register

@@ -1,28 +1,50 @@
-"""A sum of scorers."""
+"""A weighted sum of scorers."""
 
+from typing import NamedTuple
+
+import torch
 from torch import Tensor
 
+from pyg_jp.ops.topk import fast_width
 from pyg_jp.scorers.base import Newcomer, Scorer, Share
 
 
+class Weighted(NamedTuple):
+    signal: str
+    scorer: Scorer
+    weight: float
+
+
 class Blend(Scorer):
-    def __init__(self, parts: dict[str, Scorer]) -> None:
-        self.parts, self.device = parts, next(iter(parts.values())).device
+    """The sum of its ``terms``, for ``width`` destinations."""
+
+    def __init__(self, terms: list[Weighted], width: int, device: torch.device) -> None:
+        self.terms, self.width, self.device = terms, width, device
 
     def pairs(self, src: Tensor, dst: Tensor) -> Tensor:
-        return self._sum([part.pairs(src, dst) for part in self.parts.values()])
+        src, dst, out = src.cpu(), dst.cpu(), self._zeros(len(src))
+        for _, scorer, weight in self.terms:
+            out.add_(scorer.pairs(src, dst).to(self.device), alpha=weight)
+        return out
 
     def rows(self, src: Tensor) -> Tensor:
-        return self._sum([part.rows(src) for part in self.parts.values()])
+        out = self._zeros(len(src), fast_width(self.width))[:, : self.width]
+        for _, scorer, weight in self.terms:
+            scorer.add_rows(out, src, weight)
+        return out
 
     def row_for(self, newcomer: Newcomer) -> Tensor:
-        return self._sum([part.row_for(newcomer) for part in self.parts.values()])
+        out = self._zeros(self.width)
+        for _, scorer, weight in self.terms:
+            out.add_(scorer.row_for(newcomer).to(self.device), alpha=weight)
+        return out
 
     def shares(self, src: int, dst: int) -> list[Share]:
-        return [share for part in self.parts.values() for share in part.shares(src, dst)]
+        return [
+            share._replace(value=weight * share.value, signal=signal)
+            for signal, scorer, weight in self.terms
+            for share in scorer.shares(src, dst)
+        ]
 
-    def state(self) -> dict[str, Tensor]:
-        return {name: value for part in self.parts.values() for name, value in part.state().items()}
-
-    def _sum(self, scores: list[Tensor]) -> Tensor:
-        return sum((part.to(self.device) for part in scores[1:]), scores[0])
+    def _zeros(self, *shape: int) -> Tensor:
+        return torch.zeros(shape, dtype=torch.float32, device=self.device)

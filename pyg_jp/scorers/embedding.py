@@ -1,9 +1,11 @@
 """The scores of a trained ``JustPropagate``."""
 
+import copy
 import inspect
 from functools import cached_property
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from pyg_jp.data.links import Links
@@ -11,7 +13,7 @@ from pyg_jp.nn.graph import Graph, normalizer
 from pyg_jp.nn.method import Method
 from pyg_jp.nn.model import JustPropagate
 from pyg_jp.nn.score import AllReduce, alone
-from pyg_jp.scorers.base import Evidence, Newcomer, Share, signal
+from pyg_jp.scorers.base import Newcomer, Share
 from pyg_jp.scorers.factors import Factors
 from pyg_jp.settings import Settings
 
@@ -29,24 +31,36 @@ class Embedding(Factors):
         sides = left[: len(graph.sources)], right[graph.destinations.start :]
         super().__init__(*sides, model.all_reduce)
 
+    def with_rows(self, src: Tensor, dst: Tensor) -> "Embedding":
+        """The same model, with other rows for nodes that have no links."""
+        changed = copy.copy(self)
+        changed.src, changed.dst = src, dst
+        return changed
+
     def row_for(self, newcomer: Newcomer) -> Tensor:
-        """One hop from its links, plus an own part that minimises their softmax loss."""
+        """One hop from its likes, plus an own part that minimises the loss of its links."""
         graph, right, width = self.graph, self.dst, self.model.embedding_dim
-        known = newcomer.dst.to(self.device)
-        nodes, count = known + graph.destinations.start, len(known)
-        degree = torch.cat([graph.degree.new_tensor([count]), graph.degree[nodes] + 1])
-        ends = torch.arange(1, count + 1, device=self.device)
-        weight = normalizer(degree, torch.zeros_like(ends), ends, self.model.conv.method.norm)
+        known, confidence = (part.to(self.device) for part in newcomer)
+        nodes, likes = known + graph.destinations.start, confidence.clamp(min=0)
+        degree = torch.cat([likes.sum()[None], graph.degree[nodes] + likes])
+        ends = torch.arange(1, len(known) + 1, device=self.device)
+        toll = normalizer(degree, torch.zeros_like(ends), ends, self.model.conv.method.norm)
+        # With dislikes alone, it starts as the average source.
+        hop = (likes * toll) @ self._handed[nodes] if likes.any() else self.src.mean(0)[:width]
         # With a bias, the factor ends in (b, 1). A newcomer's own b does not change its ranking.
-        tail = right.new_tensor([0, 1][: right.size(1) - width])
-        hop, own = weight @ self._handed[nodes], right.new_zeros(width)
-        target = right[known].mean(0)
+        tail, own = right.new_tensor([0, 1][: right.size(1) - width]), right.new_zeros(width)
+        liked, disliked = (confidence * s / confidence.abs().sum() for s in (1, -1))
+        liked, disliked, rows = liked.clamp(min=0), disliked.clamp(min=0), right[known]
 
         def closure() -> Tensor:
-            z = torch.cat([hop + own, tail])
-            scores = right @ z
-            own.grad = (scores.softmax(0) @ right - target)[:width] + FIRMNESS * own
-            return scores.logsumexp(0) - target @ z + FIRMNESS / 2 * own @ own
+            scores = right @ torch.cat([hop + own, tail])
+            pushed = disliked * scores[known].sigmoid() - liked
+            own.grad = (liked.sum() * scores.softmax(0) @ right + pushed @ rows)[:width]
+            own.grad += FIRMNESS * own
+            loss = liked @ (scores.logsumexp(0) - scores[known]) + disliked @ F.softplus(
+                scores[known]
+            )
+            return loss + FIRMNESS / 2 * own @ own
 
         torch.optim.LBFGS(
             [own], max_iter=ITERATIONS, max_eval=ITERATIONS, line_search_fn="strong_wolfe"
@@ -58,6 +72,7 @@ class Embedding(Factors):
         model, width = self.model, self.model.embedding_dim
         left, right = self.src[src], self.dst[dst]
         own = model.layer_weights()[0] * model.embedding.weight[src]
+        own = own if self.graph.degree[src] > 0 else left[:width]  # Its features may have set it.
         shares = [Share("own embedding", own @ right[:width])]
         if model.num_layers:
             matrix = self.graph.normalized(model.conv.method.norm)
@@ -69,7 +84,7 @@ class Embedding(Factors):
             shares.append(Share("bias", left[width:] @ right[width:]))
         return shares
 
-    def state(self) -> dict[str, Tensor]:
+    def parameters(self) -> dict[str, Tensor]:
         return {name: value.detach() for name, value in self.model.named_parameters()}
 
     @cached_property
@@ -81,13 +96,20 @@ class Embedding(Factors):
         return self.model.conv.smooth(x, self.graph, alpha[1:])
 
 
-@signal("embedding")
-def restored(evidence: Evidence) -> Embedding:
-    graph = graph_of(evidence.links, evidence.settings, evidence.device)
-    model = model_of(evidence.settings, graph.num_nodes).to(evidence.device)
+def restored(
+    links: Links, settings: Settings, device: torch.device, parameters: dict[str, Tensor]
+) -> Embedding:
+    graph = graph_of(links, settings, device)
+    return Embedding(model_with(settings, parameters).to(device), graph)
+
+
+def model_with(settings: Settings, parameters: dict[str, Tensor]) -> JustPropagate:
+    """A model that holds these parameters. A bias that is not among them is 0."""
+    model, size = model_of(settings, 0), len(parameters["embedding.weight"])
+    model.num_nodes = model.embedding.num_embeddings = size
     for name, parameter in model.named_parameters():
-        parameter.copy_(evidence.state[name])
-    return Embedding(model, graph)
+        parameter.data = parameters.get(name, torch.zeros(size, dtype=parameter.dtype))
+    return model
 
 
 def model_of(
@@ -111,17 +133,7 @@ def graph_of(links: Links, settings: Settings, device: torch.device) -> Graph:
     weight = None
     if links.weight is not None:
         links = links.select(links.weight != 0)
-        weight = confidence(links.weight, settings.dislike_weight).to(device)  # type: ignore[arg-type]
+        weight = links.confidences().to(device)
+        weight = weight.where(weight > 0, weight * settings.dislike_weight)
     size = (links.src.size, links.dst.size)
     return Graph.from_links(links.index.to(device), size, links.kind, weight)
-
-
-def confidence(weight: Tensor, dislike_weight: float = 1.0) -> Tensor:
-    """Weights in any unit as confidences near 1, so that one decay suits all graphs.
-
-    Any link counts, and the logarithm keeps a few huge play counts from drowning the rest.
-    """
-    size = weight.double().abs()
-    size = 1 + (size / size.median()).log1p()
-    size = (size / size.mean()).float()
-    return size.where(weight > 0, -size * dislike_weight)

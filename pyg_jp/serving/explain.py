@@ -1,5 +1,6 @@
 """A score as a table of its parts."""
 
+from collections import defaultdict
 from typing import Any
 
 import pandas as pd
@@ -12,12 +13,13 @@ def explain(fitted: Fitted, src: Any, dst: Any) -> pd.DataFrame:
     sources, targets = links.src.rows(src), links.dst.rows(dst)
     if len(sources) != 1 or len(targets) != 1:
         raise ValueError("explain takes one src and one dst; call it once for each pair")
-    rows = []
+    sums: dict[tuple[str, Any, str], float] = defaultdict(float)
     for share in fitted.scorer.shares(int(sources), int(targets)):
         via = [None] if share.via is None else links.dst.labels(share.via).tolist()
-        values = share.value.view(-1).tolist()
-        rows += [(share.part, one, value) for one, value in zip(via, values, strict=True)]
+        for one, value in zip(via, share.value.view(-1).tolist(), strict=True):
+            sums[share.part, one, share.signal] += value
+    rows = [(part, via, value, signal) for (part, via, signal), value in sums.items()]
     # As objects first, or integer ids beside a gap would become floats.
-    table = pd.DataFrame(rows, columns=["part", "via", "contribution"], dtype=object)
-    table = table.astype({"part": str, "contribution": float})
+    table = pd.DataFrame(rows, columns=["part", "via", "contribution", "signal"], dtype=object)
+    table = table.astype({"part": str, "contribution": float, "signal": str})
     return table.sort_values("contribution", ascending=False, kind="stable", ignore_index=True)

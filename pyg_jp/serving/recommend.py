@@ -1,5 +1,7 @@
 """Top-k lists in the user's ids."""
 
+import warnings
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,65 +10,90 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pyg_jp.data.nodes import Nodes
+from pyg_jp.checks import counted
+from pyg_jp.data.nodes import Nodes, as_index
 from pyg_jp.fitted import Fitted
-from pyg_jp.ranking import rank, search
-from pyg_jp.scorers.base import Newcomer
+from pyg_jp.ranking import search
+from pyg_jp.scorers.base import Newcomer, Scorer
 from pyg_jp.scorers.factors import Factors
+from pyg_jp.serving.filters import Filters
 
 
-def recommend(fitted: Fitted, src: Any, k: int, candidates: Any, exclude: Any) -> pd.DataFrame:
-    nodes, allowed = fitted.links.src, _allowed(fitted.links.dst, candidates, exclude)
+def recommend(fitted: Fitted, scorer: Scorer, src: Any, k: int, filters: Filters) -> pd.DataFrame:
+    nodes, targets = fitted.links.src, fitted.links.dst
     rows = torch.arange(nodes.size) if src is None else nodes.rows(src)
-    found = rank(fitted.scorer, rows, fitted.known, k, allowed)
-    return _table(nodes.labels(rows), fitted.links.dst, *found)
+    hidden = fitted.known.of(rows, own=True, links=not filters.known)
+    hidden = filters.hidden(hidden, nodes, rows, targets)
+    found = search(scorer.rows, rows, targets.size, k, hidden, filters.allowed(targets))
+    return _table(nodes.labels(rows), targets, *found)
 
 
 def recommend_to_newcomer(
-    fitted: Fitted, history: Any, k: int, candidates: Any, exclude: Any
+    fitted: Fitted, scorer: Scorer, history: Any, k: int, filters: Filters
 ) -> pd.DataFrame:
-    nodes = fitted.links.dst
-    known = nodes.rows(history).unique()
-    if len(known) == 0:
-        raise ValueError(f"history is empty; give at least one id of {nodes.name!r}")
-    with torch.autocast(fitted.scorer.device.type, enabled=False):
-        row = fitted.scorer.row_for(Newcomer(known))
-    hidden = torch.stack([torch.zeros_like(known), known])
-    allowed = _allowed(nodes, candidates, exclude)
-    found = search(lambda _: row[None], hidden[0, :1], nodes.size, k, hidden, allowed)
+    nodes, newcomer = fitted.links.dst, _newcomer(fitted, history)
+    if filters.by_source:
+        raise ValueError("a history has no source id; give exclude as a list of ids")
+    if newcomer.confidence.any():
+        with torch.autocast(scorer.device.type, enabled=False):
+            row = scorer.row_for(Newcomer(*(part[newcomer.confidence != 0] for part in newcomer)))
+    else:
+        row = fitted.popularity.clone()
+    seen = newcomer.dst[: 0 if filters.known else None]
+    hidden, only = torch.stack([torch.zeros_like(seen), seen]), torch.zeros(1, dtype=torch.long)
+    found = search(lambda _: row[None], only, nodes.size, k, hidden, filters.allowed(nodes))
     return _table(np.array([None]), nodes, *found)
 
 
-def similar(fitted: Fitted, ids: Any, k: int, node_type: str | None) -> pd.DataFrame:
+def similar(fitted: Fitted, ids: Any, k: int, side: str, filters: Filters) -> pd.DataFrame:
     links, factors, width = fitted.links, fitted.embedding, fitted.settings.embedding_dim
-    sides = {links.src.name: (links.src, factors.src), links.dst.name: (links.dst, factors.dst)}
-    if node_type is not None and node_type not in sides:
-        raise ValueError(f"node_type must be {' or '.join(map(repr, sides))}, not {node_type!r}")
-    nodes, z = sides[node_type or links.dst.name]
-    z = z[:, :width]  # A bias tells how popular a node is, not what it is like.
+    nodes: Nodes = getattr(links, side)
+    z = getattr(factors, side)[
+        :, :width
+    ]  # A bias tells how popular a node is, not what it is like.
     if links.kind == "directed":
-        z = torch.cat([factors.src[:, :width], z], dim=1)
+        z = torch.cat([factors.src[:, :width], factors.dst[:, :width]], dim=1)
     try:
         rows = nodes.rows(ids)
     except KeyError as error:
-        if node_type is not None or links.kind != "bipartite":
+        if side == "src" or links.kind != "bipartite":
             raise
         hint = f"For ids of {links.src.name!r}, pass node_type={links.src.name!r}."
         raise type(error)(f"{error} {hint}") from None
     z, hidden = F.normalize(z, dim=1), torch.stack([torch.arange(len(rows)), rows])
-    return _table(nodes.labels(rows), nodes, *search(Factors(z, z).rows, rows, len(z), k, hidden))
+    hidden = filters.hidden(hidden, nodes, rows, nodes)
+    found = search(Factors(z, z).rows, rows, len(z), k, hidden, filters.allowed(nodes))
+    return _table(nodes.labels(rows), nodes, *found)
 
 
-def _allowed(nodes: Nodes, candidates: Any, exclude: Any) -> Tensor | None:
-    """A mask of the destinations that pass both filters."""
-    if candidates is None and exclude is None:
-        return None
-    allowed = torch.full((nodes.size,), candidates is None)
-    if candidates is not None:
-        allowed[nodes.rows(candidates)] = True
-    if exclude is not None:
-        allowed[nodes.rows(exclude)] = False
-    return allowed
+def with_columns(result: pd.DataFrame, fitted: Fitted, side: str, columns: Any) -> pd.DataFrame:
+    """The result, with some columns of its destinations' features table."""
+    names, table = as_index(() if columns is None else columns), fitted.context.tables.get(side)
+    for name in names:
+        if table is None or name not in table:
+            have = "no features table" if table is None else f"the columns {list(table)}"
+            raise ValueError(f"there is no column {name!r}: the model has {have}")
+        values = table[name].to_numpy()[getattr(fitted.links, side).rows(result["dst"]).numpy()]
+        result[f"dst_{name}" if name in result else name] = pd.Series(values, dtype=object)
+    return result
+
+
+def _newcomer(fitted: Fitted, history: Any) -> Newcomer:
+    """The known ids of a history, each at its last place, with their weights or ratings."""
+    weighted = isinstance(history, Mapping)
+    ids = as_index(list(history) if weighted else history)
+    rows = fitted.links.dst.find(fitted.links.dst.parse(ids))
+    if unknown := ids[rows.numpy() < 0].tolist():
+        count = counted(len(unknown), "unknown id")
+        warnings.warn(f"Skipping {count} in the history, such as {unknown[0]!r}.", stacklevel=4)
+    confidence = torch.ones(len(rows), dtype=torch.float32)
+    if weighted:
+        values = torch.tensor(pd.to_numeric(list(history.values()), errors="coerce")).float()
+        if not values.isfinite().all():
+            raise ValueError("the values of a history must be finite numbers: weights or ratings")
+        confidence = fitted.links.confidences(values - (fitted.links.neutral or 0))
+    kept = (rows >= 0) & torch.tensor(~pd.Index(rows.numpy()).duplicated("last"))
+    return Newcomer(rows[kept], confidence[kept])
 
 
 def _table(src: np.ndarray, nodes: Nodes, scores: Tensor, columns: Tensor) -> pd.DataFrame:

@@ -13,7 +13,7 @@ import torch
 from pyg_jp.data.nodes import Nodes
 from pyg_jp.tables.encoder import encode
 from pyg_jp.tables.sources import Source, load
-from pyg_jp.tables.table import NoColumnError, Table, TextOptions, brief, warn
+from pyg_jp.tables.table import NoColumnError, Table, TextOptions, brief, plain, warn
 from pyg_jp.tables.values import ids_of, without_missing
 
 _LINK_OPTION = re.compile(r"\b(sep|header|skip|comments|quotes)=")
@@ -72,7 +72,8 @@ def _join(nodes: Nodes, table: Table, decimal: str | None) -> tuple[Nodes, dict[
     if table.sep and (key in ours or _INTEGER.fullmatch(key)):
         raise ValueError(f"The first row is that of the id {key!r}. Add a row of names above it.")
     rows = theirs.get_indexer(ours)
-    if (rows < 0).all():
+    # A column that is named as the links' is meant, even if it lists only nodes without links.
+    if (rows < 0).all() and plain(key) != nodes.name:
         raise ValueError(
             f"The column {key!r} has ids such as {brief(ids[:3].tolist())}, and none of the "
             f"links' ids, such as {brief(nodes.ids[:3].tolist())}. Name the column of ids as the "

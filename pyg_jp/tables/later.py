@@ -5,12 +5,14 @@ from dataclasses import replace
 from typing import Any
 
 import torch
+from torch_geometric.data import Data, HeteroData
 
 from pyg_jp.data.events import Events
 from pyg_jp.data.links import Links, events_in
 from pyg_jp.data.nodes import Nodes, as_index
 from pyg_jp.data.relation import relation_of
 from pyg_jp.tables.edges import read_edges
+from pyg_jp.tables.features import with_features
 from pyg_jp.tables.table import NoColumnError, SameNameError
 
 #: The node types of a table without a header.
@@ -18,16 +20,32 @@ _UNNAMED = ("src", "dst")
 _CURE = "choose the columns with `src` and `dst`"
 
 
-def read_like(model: Links, source: Any, **options: Any) -> Events:
-    """The table's rows as events of the model's kind, between its types of node and of id."""
+def read_like(model: Links, edge_type: Any, source: Any, **options: Any) -> Data | HeteroData:
+    """The table as a graph of the model's kind, between its types of node and of id."""
+    features = [options.pop(f"{side}_features", None) for side in ("src", "dst")]
     table = _by_name(model, source, options) or _by_position(model, source, options)
     ids = [ours.parse(its.ids) for ours, its in ((model.src, table.src), (model.dst, table.dst))]
-    if model.kind == "bipartite":
-        src, dst = _distinct(model.src, ids[0].tolist()), _distinct(model.dst, ids[1].tolist())
-    else:
-        src = dst = _distinct(model.src, ids[0].tolist() + ids[1].tolist())
+    nodes = [_distinct(model.src, ids[0].tolist()), _distinct(model.dst, ids[1].tolist())]
+    if model.kind != "bipartite":
+        nodes = [_distinct(model.src, ids[0].tolist() + ids[1].tolist())]
+    keys = [table.src.name, table.dst.name]
+    reading = (
+        options.get("encoding", "utf-8"),
+        options.get("decimal"),
+        options.get("drop_missing", False),
+    )
+    nodes, attrs = with_features(nodes, features, keys, *reading)
+
+    src, dst = nodes[0], nodes[-1]
     index = torch.stack([src.rows(ids[0])[table.index[0]], dst.rows(ids[1])[table.index[1]]])
-    return replace(table, kind=model.kind, src=src, dst=dst, index=index, ends=model.ends)
+    events = replace(table, kind=model.kind, src=src, dst=dst, index=index, ends=model.ends)
+    # The model may insist on a relation, which it may have named in part.
+    name = edge_type[1] if isinstance(edge_type, tuple) and len(edge_type) == 3 else "to"
+    name = edge_type if isinstance(edge_type, str) else name
+    data = events.to_data(edge_type and (src.name, name, dst.name))
+    for store, own in zip(data.node_stores, attrs, strict=True):
+        store.update(own)
+    return data
 
 
 def _distinct(like: Nodes, ids: list[Any]) -> Nodes:

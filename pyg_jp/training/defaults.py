@@ -4,14 +4,11 @@ import math
 from dataclasses import replace
 from typing import Any
 
-import torch
-
 from pyg_jp.checks import check_choice
 from pyg_jp.data.links import Links
-from pyg_jp.data.neighbours import Neighbours
-from pyg_jp.scorers.base import SIGNALS
 from pyg_jp.scorers.embedding import model_of
 from pyg_jp.settings import Settings
+from pyg_jp.signals.base import SIGNALS
 from pyg_jp.training import decay, paper
 
 
@@ -56,54 +53,30 @@ def _consistent(defaults: dict[str, Any], given: dict[str, Any]) -> dict[str, An
         defaults["loss"] = "logistic"
     if given.get("loss", "logistic") != "logistic":
         defaults["neg_weight"] = 1.0
-        if given["loss"] == "softmax" or defaults.get("negatives") == "all":
+        if given["loss"] == "softmax" or defaults.get("negatives") in ("all", "groups"):
             defaults["negatives"] = "uniform"
     return defaults
 
 
 def _plain(links: Links, width: int) -> dict[str, Any]:
     """The logistic loss with a node bias, which keeps scores comparable across sources."""
-    size, liked = links.src.size, links.likes().num_links
-    ends = 2 if links.kind == "undirected" else 1
-    outgoing, incoming = links.degrees()
-    sources = outgoing + incoming if links.kind == "undirected" else outgoing
-    degree = ends * liked / int(sources.count_nonzero())
-    # Every non-link is the better set of negatives, wherever that is affordable.
-    affordable = size**2 / ends <= max(2**24, 50 * liked)
-    settings = {
+    likes = links.likes()
+    outgoing = likes.in_degree() if links.kind == "undirected" else likes.degrees()[0]
+    degree = float(outgoing[outgoing > 0].double().mean())
+    # Dislikes are rare, and tell more about signs than non-links do.
+    rarity = likes.num_links / max(links.dislikes().num_links, 1)
+    return {
         "loss": "logistic",
-        "negatives": "all" if affordable else "uniform",
+        "negatives": "groups",
+        "group_size": 256,
         "bias": True,
-        "bias_decay": 2.0,
+        "bias_decay": 0.5,
         "norm": "row",
-        "lr": 0.1,
-        "weight_decay": 0.01,
-        "neg_weight": 0.3,
+        "weight_decay": decay.rounded(0.075 / math.sqrt(degree)),
+        "max_steps": 40,
         # The fewer links a node has, the further it must look.
         "num_layers": min(max(round(28 / degree), 1), 8),
+        # Enough for unlike nodes to link. Where none do, the decay empties them.
+        "negative_dims": width // 8,
+        "dislike_weight": min(max(rarity, 1.0), 5.0),
     }
-    if links.signed:  # Dislikes are rare, and tell more about signs than non-links do.
-        rarity = liked / links.dislikes().num_links
-        settings |= {"dislike_weight": min(max(rarity, 1.0), 5.0), "neg_weight": 0.15}
-        settings |= {"weight_decay": 0.04, "num_layers": max(settings["num_layers"], 2)}
-    elif links.kind == "undirected" and (degree >= 100 or closure(links) < 1.5):
-        # With many links a node, the data itself can decide what to do with negative dimensions.
-        settings |= {"negative_dims": width // 2, "neg_weight": 1.0}
-    return settings
-
-
-def closure(links: Links, samples: int = 200_000) -> float:
-    """How much likelier two neighbours of a node are to be linked than any two of such degrees.
-
-    Above 1, like links to like. Below, links join unlike nodes.
-    """
-    generator = torch.Generator().manual_seed(0)
-    links = Links.merged("undirected", links.src, links.dst, links.likes().index)
-    neighbours = Neighbours(links)
-    start, stray = torch.randint(len(neighbours.dst), (2, samples), generator=generator)
-    middle = torch.searchsorted(neighbours.ptr, start, right=True) - 1
-    first, degree = neighbours.ptr[middle], neighbours.ptr.diff()[middle]
-    end = first + torch.randint(2**62, (samples,), generator=generator) % degree
-    ends = [neighbours.dst[torch.stack([start, other])[:, start != end]] for other in (end, stray)]
-    closed, by_chance = (int(links.contains(pairs).sum()) for pairs in ends)
-    return (closed + 1) / (by_chance + 1)

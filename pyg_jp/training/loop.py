@@ -13,7 +13,7 @@ from tqdm.auto import tqdm
 from pyg_jp.checks import DivergenceError
 from pyg_jp.data.links import Links
 from pyg_jp.scorers.base import Scorer
-from pyg_jp.scorers.embedding import Embedding, graph_of, model_of
+from pyg_jp.scorers.embedding import Embedding, graph_of, model_of, model_with
 from pyg_jp.settings import Settings
 from pyg_jp.training.history import History, Recorder
 from pyg_jp.training.sharding import Shards
@@ -79,14 +79,16 @@ class Run:
         validation: Validation | None = None,
         record: bool = False,
         *callbacks: Callback | None,
+        until: float = 1.0,
     ) -> "Run":
+        """Takes steps ``until`` this share of them is done, or until something stops the run."""
         history = self.progress.history
         # The clock counts preparation and steps, but neither validation nor callbacks.
         seconds = history[-1]["seconds"] if history else time.perf_counter() - self.began
         quiet = True if self.shards.rank else None  # None shows the bar on a terminal only.
         look = {"desc": "fit", "disable": quiet, "leave": False, "delay": BAR_DELAY}
         with tqdm(total=self.steps, initial=len(history), **look) as bar:
-            while len(history) < self.steps and self.progress.stale < self.patience:
+            while len(history) < int(until * self.steps) and self.progress.stale < self.patience:
                 started = time.perf_counter()
                 measured = self._step(record)
                 seconds += time.perf_counter() - started
@@ -99,7 +101,7 @@ class Run:
                 bar.update()
                 stops = [callback(dict(row)) for callback in callbacks if callback]
                 if self.shards.any(any(stops)):
-                    break
+                    self.patience = 0  # Which also ends any later stretch of this run.
         if history:  # A loss that starts near chance has no reason to grow.
             kept = history[min(self.progress.best_step or len(history), len(history) - 1)]
             if kept["loss"] > 10 * (abs(history[0]["loss"]) + self.links.num_links + 10):
@@ -113,14 +115,23 @@ class Run:
         self._assign(self.best)
         if self.links.kind == "bipartite" and self.settings.method == "auto":
             self._average_idle_sources()
+        return self.embedding()
+
+    def embedding(self) -> Embedding:
+        """The present state, whole in every process."""
         model = self.model
         if self.shards.count > 1:
             whole = self.shards.gather(self.parameters, self.settings.embedding_dim)
-            model = model_of(self.settings, self.graph.num_nodes).to(self.shards.device)
-            model.load_state_dict(model.state_dict() | whole)
+            model = model_with(self.settings, whole).to(self.shards.device)
             if model.bias is not None:  # The first process has it, and the others have zeros.
                 self.shards.all_reduce(model.bias)
         return self._checked(Embedding(model, self.graph))
+
+    def move_to(self, links: Links) -> None:
+        """Goes on with other links between the same nodes."""
+        if links is not self.links:
+            del self.graph
+            self.links, self.graph = links, graph_of(links, self.settings, self.shards.device)
 
     @property
     def stopped(self) -> Settings:

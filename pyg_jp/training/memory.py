@@ -5,13 +5,13 @@ from pathlib import Path
 import psutil
 import torch
 
-from pyg_jp.data.links import Links
+from pyg_jp.data.events import Events
 from pyg_jp.scorers.embedding import model_of
 from pyg_jp.settings import Settings
 from pyg_jp.training.sharding import Shards
 
 
-def estimate(links: Links, settings: Settings, processes: int = 1) -> int:
+def estimate(links: Events, settings: Settings, processes: int = 1) -> int:
     """The bytes that one process needs at its peak, beyond the data that it was given."""
     nodes = links.src.size + (0 if links.kind == "undirected" else links.dst.size)
     width, wider = settings.embedding_dim, bool(settings.bias or settings.negative_dims)
@@ -21,7 +21,13 @@ def estimate(links: Links, settings: Settings, processes: int = 1) -> int:
     floats = max(matrices * -(-width // processes), 4 * width)
     method = model_of(settings, 0).conv.method
     per_link = 130 if settings.loss == "softmax" else 330 + 200 * max(method.b2 - 1, 0)
-    return nodes * (4 * floats + 40) + links.num_links * per_link
+    paths = (
+        8
+        * settings.neighbours
+        * min(links.dst.size, links.index.size(1))
+        * ("paths" in settings.signals)
+    )
+    return nodes * (4 * floats + 40) + links.index.size(1) * per_link + paths
 
 
 def available(device: torch.device) -> int:
@@ -35,7 +41,7 @@ def available(device: torch.device) -> int:
     return free
 
 
-def check(links: Links, settings: Settings, shards: Shards) -> None:
+def check(links: Events, settings: Settings, shards: Shards) -> None:
     needed, free = estimate(links, settings, shards.count), available(shards.device)
     if shards.any(needed > free):
         raise MemoryError(

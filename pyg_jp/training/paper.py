@@ -14,6 +14,7 @@ def protocol(method: str | Method) -> dict[str, Any]:
     """The settings of an untuned fit."""
     lr, max_steps = _pace(Method.resolve(method))
     return {
+        "signals": ("embedding",),
         "loss": "logistic",
         "negatives": "fixed",
         "weight_decay": 0.0,

@@ -11,6 +11,8 @@ from tqdm.auto import tqdm
 
 from pyg_jp.checks import DivergenceError, check_count
 from pyg_jp.data.links import Links
+from pyg_jp.scorers.base import Scorer
+from pyg_jp.scorers.embedding import Embedding
 from pyg_jp.settings import Settings
 from pyg_jp.training import decay, paper
 from pyg_jp.training.defaults import checked
@@ -29,19 +31,23 @@ Move = Callable[[Settings], Change]
 
 
 class Search:
-    """Tries changes to the settings, and keeps the best. ``pinned`` ones are never changed."""
+    """Tries changes to the settings, and keeps the best. ``pinned`` ones are never changed.
+
+    A trial is judged by the ``scorer`` that its embedding becomes a part of.
+    """
 
     def __init__(
         self,
         links: Links,
         shards: Shards,
         validation: Validation,
+        scorer: Callable[[Embedding], Scorer],
         pinned: Mapping[str, Any],
         budget: int,
     ) -> None:
         check_count("tune", budget, least=1)
         self.links, self.shards, self.validation = links, shards, validation
-        self.pinned, self.budget = pinned, budget
+        self.scorer, self.pinned, self.budget = scorer, pinned, budget
         self.rows: list[dict[str, Any]] = []
         self.tried: list[Settings] = []
         self.best: Settings
@@ -89,7 +95,7 @@ class Search:
         try:
             # An annealed run is judged at its end, as a refit without validation would be.
             run.train(self.validation if settings.optimizer == "sgd" else None)
-            scorer = run.finish()
+            scorer = self.scorer(run.finish())
             value, parts = self.validation(scorer), self.validation.parts(scorer, PARTS)
         except DivergenceError:
             pass
@@ -122,11 +128,11 @@ def _moves(links: Links) -> list[list[Move]]:
 
     def loss(r: Settings) -> Change:
         if r.loss == "softmax":
-            return {"loss": "bpr" if links.kind == "bipartite" else "logistic"}
+            return {"loss": "bpr"} if links.kind == "bipartite" else {}
         return {"loss": "softmax", "negatives": "uniform", "neg_weight": 1.0}
 
     def signs(r: Settings) -> Change:
-        return {"negative_dims": 0 if r.negative_dims else r.embedding_dim // 2}
+        return {"negative_dims": r.embedding_dim // 2}
 
     def bias(r: Settings) -> Change:
         return {"bias": not r.bias}

@@ -1,0 +1,70 @@
+"""Scores that count what two sparse rows have in common."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from torch import Tensor
+
+from pyg_jp.ops.csr import row_products
+from pyg_jp.scorers.base import Newcomer, Scorer, Share
+
+
+class Overlap(Scorer):
+    """``log(1 + (left @ right)[u, v] / unit)``, or 0 where the product is negative.
+
+    Args:
+        start: Gives a newcomer's row of ``left``. Without it, a newcomer scores 0.
+        by_link: Whether ``left`` begins with a column for each destination.
+    """
+
+    def __init__(
+        self,
+        left: sp.csr_array,
+        right: sp.csr_array,
+        unit: float,
+        start: Callable[[Newcomer], sp.csr_array] | None = None,
+        by_link: bool = True,
+    ) -> None:
+        self.left, self.right, self.unit = left, right, np.float32(unit)
+        self.start, self.by_link = start, by_link
+
+    def pairs(self, src: Tensor, dst: Tensor) -> Tensor:
+        return self._squashed(row_products(*self._sorted, src.numpy(), dst.numpy()) / self.unit)
+
+    def rows(self, src: Tensor) -> Tensor:
+        return self._rows(self.left[src.numpy()])
+
+    def row_for(self, newcomer: Newcomer) -> Tensor:
+        if self.start is None:
+            return torch.zeros(self.right.shape[1])
+        left = self.start(newcomer)
+        left.resize((1, self.right.shape[0]))
+        return self._rows(left)[0]
+
+    def shares(self, src: int, dst: int) -> list[Share]:
+        """The logarithm is shared among the links in proportion to what they add under it."""
+        left, right = self._sorted
+        common = left[[src]].multiply(right[[dst]]).tocsr()
+        if not self.by_link or common.sum() <= 0:
+            return super().shares(src, dst)
+        score = self.pairs(torch.tensor([src]), torch.tensor([dst]))
+        value, via = torch.tensor(common.data / common.sum()) * score, torch.tensor(common.indices)
+        own = via < self.right.shape[1]
+        others = [] if own.all() else [Share("links of dst", value[~own].sum())]
+        return [Share("link", value[own], via[own].long()), *others]
+
+    def _rows(self, left: sp.csr_array) -> Tensor:
+        counts = (left / self.unit) @ self.right
+        self._squashed(counts.data)
+        return torch.from_numpy(counts.toarray()).float()
+
+    @staticmethod
+    def _squashed(counts: np.ndarray) -> Tensor:
+        return torch.from_numpy(counts).clamp_(min=0).log1p_()
+
+    @cached_property
+    def _sorted(self) -> tuple[sp.csr_array, sp.csr_array]:
+        return self.left.sorted_indices(), self.right.T.tocsr()

@@ -1,0 +1,25 @@
+"""What a fit used, in words."""
+
+from pyg_jp.fitted import Fitted, weighted_terms
+
+
+def weights_by_signal(fitted: Fitted) -> dict[str, float]:
+    """The sum of the weights of each signal's terms, but for those that rank nothing."""
+    sums: dict[str, float] = {}
+    for signal, term, weight in weighted_terms(fitted.evidence, fitted.lessons.weights):
+        sums[signal] = sums.get(signal, 0.0) + weight * term.ranks
+    return sums
+
+
+def summary(fitted: Fitted) -> str:
+    links, context, weights = fitted.links, fitted.context, weights_by_signal(fitted)
+    used = [one.name for one in context.features if one.signal in weights]
+    used += [name for name in links.columns() if name != "time"]
+    unused = [one.name for one in context.features if one.signal not in weights]
+    (used if "recency" in weights else unused).extend(["time"] * (links.time is not None))
+    lines = {
+        "Signals": [f"{name} {weight:.2f}" for name, weight in weights.items()],
+        "Used": [str(links), *used],
+        "Unused": [*unused, *context.unused],
+    }
+    return "\n".join(f"{title}: {', '.join(parts)}." for title, parts in lines.items() if parts)

@@ -1,0 +1,40 @@
+"""How many links each end has."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from pyg_jp.scorers.per_node import PerNode
+from pyg_jp.signals.base import Evidence, Term, signal
+from pyg_jp.signals.vectors import described
+
+#: Popularity always keeps this weight, to order what no other signal tells apart.
+LEAST = 0.01
+PRIOR = 0.1
+
+
+@signal("popularity")
+def terms(evidence: Evidence) -> Iterator[Term]:
+    likes = _log_degree(evidence, "src"), _log_degree(evidence, "dst")
+    yield from _both_ends(evidence, "likes", LEAST, *likes)
+    if evidence.links.signed:
+        dislikes = (-np.log1p(evidence.dislikes.sum(axis)) for axis in (1, 0))
+        yield from _both_ends(evidence, "dislikes", 0.0, *dislikes)
+
+
+def _both_ends(
+    evidence: Evidence, name: str, least: float, src: np.ndarray, dst: np.ndarray
+) -> Iterator[Term]:
+    if evidence.links.kind == "undirected":
+        yield Term(name, partial(PerNode, src, dst), PRIOR, least)
+    else:
+        yield Term(name, partial(PerNode, 0 * src, dst), PRIOR, least)
+        yield Term(f"{name} of src", partial(PerNode, src, 0 * dst), ranks=False)
+
+
+def _log_degree(evidence: Evidence, side: str) -> np.ndarray:
+    """A node with features and no links counts as an ordinary one."""
+    value = np.log1p(evidence.likes.sum(1 if side == "src" else 0))
+    new = (value == 0) & described(evidence.vectors, side)
+    return np.where(new, value.sum() / max(np.count_nonzero(value), 1), value)

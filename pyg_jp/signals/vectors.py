@@ -1,0 +1,95 @@
+"""Features as rows that can be compared, and what they say of a node without links."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from sklearn.preprocessing import normalize
+from sklearn.utils.extmath import randomized_svd
+from torch import Tensor
+
+from pyg_jp.data.features import Features
+from pyg_jp.ops.csr import strongest
+
+#: Entries in a sparse row. More gain nothing.
+KEPT = 200
+#: Of dense rows. On Cora, 64 loses 3% of recall, and 256 loses .007 of AUC.
+WIDTH = 128
+#: Of the map from features to embeddings. Penalties from 1 to 4 are within 3% of each other.
+RIDGE, ITERATIONS = 2.0, 10
+
+
+@dataclass(frozen=True, eq=False)
+class Vectors:
+    features: Features
+    #: Of length 1, or 0 for a node without features. Dense only if the features nearly are.
+    rows: sp.csr_array | np.ndarray
+
+    @cached_property
+    def narrow(self) -> np.ndarray:
+        return _narrowed(self.rows) if sp.issparse(self.rows) else self.rows
+
+
+def vectors_of(features: Features) -> Vectors:
+    """Rows in which no column's unit matters."""
+    x = sp.csc_array(features.matrix, dtype=np.float64)
+    size, count = x.shape[0], np.diff(x.indptr)
+    # A column that most nodes have is a measurement. Centring it at most doubles its entries.
+    measured = count > size / 2
+    numbers, given = x[:, measured].toarray(), np.diff(features.matrix.indptr) > 0
+    if given.any():
+        spread = np.where(np.ptp(numbers[given], axis=0) > 0, numbers[given].std(0), np.inf)
+        numbers = (numbers - numbers[given].mean(0)) / spread * given[:, None]
+    # Any other is a word, and gets TF-IDF of its root. One that a single node has matches nothing.
+    shared = ~measured & (count > 1)
+    words, count = x[:, shared], count[shared]
+    words.data = np.sign(words.data) * abs(words.data) ** 0.5
+    words = words.multiply((1 + np.log((1 + size) / (1 + count))) * count / abs(words).sum(0))
+    x = sp.hstack([words, sp.csc_array(numbers), sp.csc_array((size, 1))], "csr", np.float32)
+    if 4 * x.nnz >= size * x.shape[1]:
+        return Vectors(features, _narrowed(normalize(x.toarray())))
+    return Vectors(features, normalize(strongest(x, KEPT)))
+
+
+def described(vectors: list[Vectors], side: str) -> np.ndarray | bool:
+    """Which nodes of a side have any features."""
+    own = [abs(one.rows).sum(1) > 0 for one in vectors if side in one.features.sides]
+    return np.any(own, axis=0) if own else False
+
+
+def imputed(rows: Tensor, linked: np.ndarray, vectors: list[Vectors], side: str) -> Tensor:
+    """Gives an unlinked node the direction that its features predict, at an ordinary length."""
+    new = ~linked & described(vectors, side)
+    if not (new.any() and linked.any()):
+        return rows
+    own = [sp.csr_array(one.rows) for one in vectors if side in one.features.sides]
+    x, result = normalize(sp.hstack(own, "csr")), rows.cpu().numpy().copy()
+    mean = result[linked].mean(0)
+    target = result[linked] - mean
+    length = np.linalg.norm(target, axis=1).mean()
+    result[new] = mean + length * normalize(x[new] @ _ridge(x[linked], target))
+    return torch.from_numpy(result).to(rows.device)
+
+
+def _narrowed(x: sp.csr_array | np.ndarray) -> np.ndarray:
+    """Centred rows of length 1 and at most ``WIDTH`` wide."""
+    if x.shape[1] > WIDTH:
+        x = x @ randomized_svd(x, WIDTH, n_iter=2, random_state=0)[2].T
+    dense = x if isinstance(x, np.ndarray) else x.toarray()
+    return normalize((dense - dense.mean(0)) * dense.any(1, keepdims=True))
+
+
+def _ridge(x: sp.csr_array, y: np.ndarray) -> np.ndarray:
+    """Ridge regression by conjugate gradients. scikit-learn's takes one column at a time."""
+    residual = x.T @ y
+    w, direction, error = np.zeros_like(residual), residual.copy(), (residual**2).sum(0)
+    for _ in range(ITERATIONS):
+        image = x.T @ (x @ direction) + RIDGE * direction
+        step = error / (direction * image).sum(0).clip(1e-30)
+        w += step * direction
+        residual -= step * image
+        before, error = error, (residual**2).sum(0)
+        direction = residual + error / before.clip(1e-30) * direction
+    return w

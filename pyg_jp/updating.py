@@ -1,0 +1,63 @@
+"""The changes that a fitted model can undergo. Each gives a new model and leaves the old one."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pyg_jp.data import changes
+from pyg_jp.data.events import Events
+from pyg_jp.data.features import Context
+from pyg_jp.data.nodes import Nodes
+from pyg_jp.fitted import Fitted
+from pyg_jp.fitting import Fit
+from pyg_jp.training import memory
+from pyg_jp.training.history import History
+from pyg_jp.training.sharding import Shards
+from pyg_jp.training.update import WORTH_A_FIT, continued
+
+
+@dataclass(frozen=True)
+class Update:
+    fitted: Fitted
+    given: dict[str, Any]
+    shards: Shards
+
+    def add(
+        self, new: Events, context: Context, replacing: bool, steps: int | None
+    ) -> tuple[Fitted, History]:
+        old, aligned = self.fitted, self.fitted.links.aligned(new)
+        memory.check(aligned, old.settings, self.shards)  # Before anything grows with the nodes.
+        events, count = changes.added(old.events, aligned, replacing)
+        context = old.context.moved(old.links, events).updated(context.moved(new, events))
+        return self._on(events, context, count, steps)
+
+    def remove(self, gone: Events) -> tuple[Fitted, History]:
+        old = self.fitted
+        gone = old.links.aligned(gone)
+        known = (gone.index[0] < old.links.src.size) & (gone.index[1] < old.links.dst.size)
+        gone = replace(gone.select(known), src=old.links.src, dst=old.links.dst)
+        events, count = changes.removed(old.events, gone)
+        return self._on(events, old.context, count, None)
+
+    def forget(self, ids: Any, side: str) -> tuple[Fitted, History]:
+        """A whole fit, since every row of an embedding holds a trace of every link."""
+        old = self.fitted
+        nodes: Nodes = getattr(old.links, side)
+        rows = nodes.rows(ids)
+        events = changes.without_nodes(old.events, rows, side)
+        context = old.context.without(side, nodes, rows.numpy()).moved(old.links, events)
+        return self._refit(events, context, old.settings.signals == ("embedding",))
+
+    def _on(
+        self, events: Events, context: Context, count: int, steps: int | None
+    ) -> tuple[Fitted, History]:
+        old = self.fitted
+        due = old.unfitted + count >= WORTH_A_FIT * max(old.links.num_links, 1)
+        if steps is None and due and old.settings.signals != ("embedding",):
+            return self._refit(events, context, False)
+        return continued(old, events, context, count, self.given, self.shards, steps)
+
+    def _refit(self, events: Events, context: Context, alike: bool) -> tuple[Fitted, History]:
+        fit = Fit(events, context, self.given, self.shards)
+        if alike or self.fitted.lessons.tuned:
+            fit.inherit(self.fitted)
+        return fit.run()
