@@ -35,9 +35,9 @@ class Settings:
     signals: tuple[str, ...] = _setting(
         ("embedding", "paths", "popularity", "features", "relations", "recency"),
         'The kinds of evidence to blend. "auto" takes those that the graph has, of "embedding", '
-        '"paths", "popularity", "features", "relations" and "recency". A preset has one.',
+        '"paths", "popularity", "features", "relations" and "recency".',
     )
-    neighbours: int = _setting(200, "The most similar destinations that paths keep for each.")
+    neighbours: int = _setting(300, "The most similar destinations that paths keep for each.")
     neutral_rating: float | None = _setting(
         None, "The rating that is neither a like nor a dislike. By default the middle of the scale."
     )

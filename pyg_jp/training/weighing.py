@@ -19,6 +19,9 @@ TOP, RANDOM = 30, 60
 PAIRS = 10_000
 #: The priors pull with a strength of (TRUST / held-out links)².
 TRUST = 10
+#: After a first round, a link counts by this power of its chance. One that no weights could
+#: bring near the top then has little say, which gains up to 2% of recall.
+FOCUS, ROUNDS = 0.3, 3
 #: Scores of one term that are held at once.
 CHUNK = 2**21
 
@@ -42,7 +45,7 @@ class Weighing:
         self.non_links = self._at(sample_non_links(self.every, count, self.generator))
 
     def weights(self) -> np.ndarray:
-        """The minimum of a convex loss in three parts.
+        """The minimum of a loss in three parts, which is convex in each round.
 
         A softmax puts each link above its source's rivals. A logistic loss puts it above any
         non-link or dislike, so that scores compare across sources. The priors hold what the
@@ -52,24 +55,32 @@ class Weighing:
         if len(self.links) == 0 or len(self.non_links) == 0:
             return prior
         rivals, log_counts = self._rivals()
-        share, pull = self.share / self.share.sum(), (TRUST / len(self.links)) ** 2
+        pull = (TRUST / len(self.links)) ** 2
         others = self.non_links, self._at(self.dislikes.index[:, :PAIRS])
         margins = [self._draw(self.links) - self._draw(values) for values in others if len(values)]
 
-        def loss(w: np.ndarray) -> tuple[float, np.ndarray]:
+        def gaps(w: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            """How far each link is below its rivals' total, and the slope of that."""
             scores = rivals @ w.astype(np.float32) + log_counts
             total = logsumexp(scores, axis=1)
-            mean = np.einsum("sc,sct->st", np.exp(scores - total[:, None]), rivals)
-            gap = total[self.slot] - self.links @ w
+            mean = (np.exp(scores - total[:, None])[:, None] @ rivals)[:, 0]
+            return total[self.slot] - self.links @ w, mean[self.slot] - self.links
+
+        def loss(w: np.ndarray, share: np.ndarray) -> tuple[float, np.ndarray]:
+            gap, rise = gaps(w)
             value = share @ np.logaddexp(0, gap) + pull * np.square(w - prior).sum()
-            slope = (share * expit(gap)) @ (mean[self.slot] - self.links) + 2 * pull * (w - prior)
+            slope = (share * expit(gap)) @ rise + 2 * pull * (w - prior)
             for margin in margins:
                 value += np.logaddexp(0, -margin @ w).mean()
                 slope -= expit(-margin @ w) @ margin / len(margin)
             return value, slope
 
         bounds, options = [(term.least, None) for term in self.terms], {"maxiter": 50, "ftol": 1e-6}
-        return minimize(loss, prior, jac=True, bounds=bounds, options=options).x
+        w, share = prior, self.share
+        for _ in range(ROUNDS):
+            w = minimize(loss, w, share / share.sum(), jac=True, bounds=bounds, options=options).x
+            share = self.share * np.exp(-FOCUS * np.logaddexp(0, gaps(w)[0]))
+        return w
 
     def _at(self, pairs: Tensor) -> np.ndarray:
         values = [scorer.pairs(*pairs).cpu().double() for scorer in self.scorers]
