@@ -58,7 +58,9 @@ def main(arguments: list[str] | None = None) -> None:
     options = parser.parse_args(arguments)
     if options.runs < 1:
         parser.error("--runs must be at least 1")
-    dataset = OGBLinks(options.dataset, options.root)
+    name = f"ogbl-{options.dataset.removeprefix('ogbl-')}"
+    settings = SETTINGS.get(name, {}) | {"device": options.device} | options.settings
+    dataset = OGBLinks(name, options.root, None if options.baseline else settings)
     train = dataset.train(options.with_validation)  # Refuses now what OGB's rules forbid.
 
     results = []
@@ -69,9 +71,8 @@ def main(arguments: list[str] | None = None) -> None:
             baseline = Baseline(options.baseline, links_of(graph, directed=dataset.directed))
             results[0][name] = dataset.evaluate(baseline.pairs, split, chunk_size=2**20)
     for seed in range(0 if options.baseline else options.runs):
-        start, given = time.perf_counter(), {"seed": seed, "device": options.device}
-        settings = SETTINGS.get(dataset.name, {}) | given | options.settings
-        results.append(run(dataset, settings, options.with_validation))
+        start = time.perf_counter()
+        results.append(run(dataset, {"seed": seed} | settings, options.with_validation))
         figures = ", ".join(f"{name.lower()} {value:.4f}" for name, value in results[-1].items())
         print(f"run {seed + 1}: {figures}, {time.perf_counter() - start:.0f} s", flush=True)
     for name, values in pd.DataFrame(results).items():

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import pandas as pd
 import torch
@@ -14,6 +14,7 @@ from pyg_jp.checkpoints.autosave import Autosave
 from pyg_jp.checkpoints.checkpoint import Checkpoint
 from pyg_jp.checks import check_count
 from pyg_jp.data.labels import held_out, training_links
+from pyg_jp.data.layouts import AnyData, standard
 from pyg_jp.data.links import Links
 from pyg_jp.data.sampling import with_non_links
 from pyg_jp.evaluation.baselines import BASELINES
@@ -33,7 +34,6 @@ from pyg_jp.training.sharding import Shards, checked_device
 from pyg_jp.training.tuning import BUDGET
 from pyg_jp.training.update import continued
 
-AnyData: TypeAlias = Data | HeteroData
 PathLike = str | os.PathLike[str]
 
 
@@ -103,7 +103,8 @@ class LinkPredictor:
         """
         if resume and checkpoint is None:
             raise ValueError("resume=True needs the checkpoint to resume from")
-        links, shards = self._links(train), Shards.join(self.device, self.distributed)
+        val = None if val is None else self._standard(val)
+        links, shards = self._links(train, val), Shards.join(self.device, self.distributed)
         held = None if val is None else held_out(val, links, edge_type=self._edge_type)
         validation = autosave = None
         if held or callable(metric) or (metric and not tune):
@@ -121,6 +122,7 @@ class LinkPredictor:
         self.trials = fit.trials
         if autosave and shards.rank == 0:
             self.save(autosave.path)
+        shards.wait()
         return self
 
     def update(self, data: AnyData, steps: int | None = None) -> Self:
@@ -198,7 +200,7 @@ class LinkPredictor:
         check_count("non_links", non_links)
         check_count("max_sources", 1 if max_sources is None else max_sources, least=1)
         links, scorer = self.links, self.fitted.scorer
-        held = held_out(split, links, edge_type=self._edge_type)
+        held = held_out(self._standard(split), links, edge_type=self._edge_type)
         held = with_non_links(held, non_links, torch.Generator().manual_seed(self.given["seed"]))
         if not baselines:
             return report(scorer, held, links, k, max_sources)
@@ -248,8 +250,13 @@ class LinkPredictor:
     def _edge_type(self) -> Any:
         return self.given.get("edge_type")
 
-    def _links(self, data: AnyData) -> Links:
-        return training_links(data, directed=self.given["directed"], edge_type=self._edge_type)
+    def _standard(self, data: AnyData) -> Data | HeteroData:
+        names = ("directed", "edge_type", "weight_attr", "rating_attr")
+        return standard(data, **{name: self.given[name] for name in names if name in self.given})
+
+    def _links(self, data: AnyData, val: Data | HeteroData | None = None) -> Links:
+        data, directed = self._standard(data), self.given["directed"]
+        return training_links(data, directed=directed, edge_type=self._edge_type, val=val)
 
     def __repr__(self) -> str:
         given = ", ".join(f"{name}={value!r}" for name, value in self.given.items())

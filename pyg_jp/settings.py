@@ -32,6 +32,12 @@ class Settings:
     edge_type: tuple[str, str, str] | None = _setting(
         None, "The relation to predict, in a HeteroData that has several."
     )
+    weight_attr: str | None = _setting(
+        None, 'The edge attribute with weights, such as "edge_attr". Negative ones are dislikes.'
+    )
+    rating_attr: str | None = _setting(
+        None, 'The edge attribute with ratings, such as "rating". Low ones are dislikes.'
+    )
     signals: tuple[str, ...] = _setting(("embedding",), "The names of the scorers to add up.")
 
     num_layers: int = _setting(3, "How many hops an embedding draws on.")

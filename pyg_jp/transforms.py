@@ -15,6 +15,7 @@ from pyg_jp.checks import NoLinksError
 from pyg_jp.data import partition
 from pyg_jp.data.events import Events
 from pyg_jp.data.labels import HeldOut
+from pyg_jp.data.layouts import AnyData, standard
 from pyg_jp.data.links import Links, events_in
 from pyg_jp.data.partition import TEST, TRAIN, VAL
 from pyg_jp.data.relation import relation_of
@@ -46,6 +47,10 @@ class LinkSplit(BaseTransform):
         add_negative_train_samples: Whether `train` gets negatives too.
         keep_reciprocal: Whether (u, v) and (v, u) of a directed graph go to the same part.
             They then count as one link.
+        weight_attr: The edge attribute that holds weights, such as `"edge_attr"`. The parts have
+            it as `edge_weight` and `edge_label_weight`.
+        rating_attr: The edge attribute that holds ratings, such as `"edge_label"`. The parts have
+            it as `edge_rating` and `edge_label_rating`.
     """
 
     def __init__(
@@ -60,6 +65,8 @@ class LinkSplit(BaseTransform):
         edge_type: EdgeType | None = None,
         add_negative_train_samples: bool = True,
         keep_reciprocal: bool = False,
+        weight_attr: str | None = None,
+        rating_attr: str | None = None,
     ) -> None:
         self.num_val, self.num_test = _size("num_val", num_val), _size("num_test", num_test)
         if sum(n for n in (self.num_val, self.num_test) if isinstance(n, float)) >= 1:
@@ -79,13 +86,21 @@ class LinkSplit(BaseTransform):
         self.edge_type = edge_type
         self.add_negative_train_samples = add_negative_train_samples
         self.keep_reciprocal = keep_reciprocal
+        self.weight_attr, self.rating_attr = weight_attr, rating_attr
 
-    def forward(self, data: Data | HeteroData) -> tuple[Data | HeteroData, ...]:
+    def forward(self, data: AnyData) -> tuple[Data | HeteroData, ...]:
+        data = standard(
+            data,
+            directed=self.directed,
+            edge_type=self.edge_type,
+            weight_attr=self.weight_attr,
+            rating_attr=self.rating_attr,
+        )
         relation = relation_of(data, self.edge_type)
         if "edge_label" in relation.store and not relation.labelled:
             warnings.warn(
-                "LinkSplit replaces `edge_label` with 1 for every link. To keep ratings, store "
-                "them in `edge_weight`.",
+                "LinkSplit replaces `edge_label` with 1 for every link. To keep ratings, pass "
+                "`rating_attr='edge_label'`.",
                 stacklevel=3,
             )
         events = events_in(relation, self.directed)

@@ -50,7 +50,7 @@ def write_ogb_folder(root, name, *, num_nodes=120, num_negatives=150, seed=0):
     folder = Path(root) / name.replace("-", "_")
     split_folder = folder / "split" / SPLIT_FOLDERS[name]
     split_folder.mkdir(parents=True)
-    for key, split in splits.items():
+    for key, split in ({"split_dict": splits} if name == "ogbl-vessel" else splits).items():
         torch.save(split, split_folder / f"{key}.pt")
     _write_raw(folder / "raw", name, parts["train"], splits["train"], rng.random((num_nodes, 3)))
     (folder / "RELEASE_v1.txt").write_text("Generated data.\n")

@@ -34,6 +34,7 @@ class Autosave:
             if run.shards.rank == 0:
                 parts = self.given, run.links, run.settings, run.progress, tensors
                 Checkpoint(*parts, self._validation).write(self.path)
+            run.shards.wait()
 
     def resumable(self, links: Links, tuned: Settings | None, shards: Shards) -> Checkpoint | None:
         """The same fit as it was last saved, or None where there is no file yet."""

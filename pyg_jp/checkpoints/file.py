@@ -3,13 +3,12 @@
 import hashlib
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import pandas as pd
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
 from torch import Tensor
 
 from pyg_jp.data.links import Links
@@ -18,6 +17,8 @@ from pyg_jp.files import replacing
 from pyg_jp.nn.method import Method
 
 FORMAT, VERSION = "pyg_jp", 2
+#: The types that safetensors does not name by their kind and width.
+_DTYPES = {torch.bool: "BOOL", torch.bfloat16: "BF16"}
 
 
 class CheckpointError(ValueError):
@@ -39,9 +40,9 @@ def write(
     tensors = {name: value.detach().cpu().contiguous() for name, value in tensors.items()}
     metadata = {"format": FORMAT, "version": str(VERSION), "sha256": _checksum(tensors)}
     try:
-        with replacing(path) as scratch:
-            save_file(tensors, scratch, metadata)
-    except (SafetensorError, OSError) as error:
+        with replacing(path) as scratch, scratch.open("wb") as file:
+            _stream(file, tensors, metadata)
+    except OSError as error:
         raise OSError(f"could not write {path}, which is left as it was: {error}") from error
 
 
@@ -82,6 +83,31 @@ def check_writable(path: Path) -> None:
         )
 
 
+def _stream(file: BinaryIO, tensors: dict[str, Tensor], metadata: dict[str, str]) -> None:
+    """Writes the safetensors format.
+
+    The library's `save_file` goes through a temporary file of its own, which a kill leaves behind,
+    and its `save` holds a second copy of every tensor in memory.
+    """
+    # The widest types come first, which aligns every tensor.
+    tensors = dict(sorted(tensors.items(), key=lambda item: -item[1].itemsize))
+    header: dict[str, Any] = {"__metadata__": metadata}
+    end = 0
+    for name, value in tensors.items():
+        kind = "F" if value.is_floating_point() else "I" if value.is_signed() else "U"
+        dtype = _DTYPES.get(value.dtype, f"{kind}{8 * value.itemsize}")
+        start, end = end, end + value.nbytes
+        header[name] = {"dtype": dtype, "shape": value.shape, "data_offsets": [start, end]}
+    text = json.dumps(header).encode()
+    text += b" " * (-len(text) % 8)
+    file.write(len(text).to_bytes(8, "little") + text)
+    file.writelines(map(_bytes, tensors.values()))
+
+
+def _bytes(value: Tensor) -> memoryview:
+    return value.flatten().view(torch.uint8).numpy().data
+
+
 def _metadata(path: Path) -> dict[str, str]:
     if not path.is_file():
         return {}
@@ -96,7 +122,7 @@ def _checksum(tensors: dict[str, Tensor]) -> str:
     digest = hashlib.sha256()
     for name, value in sorted(tensors.items()):
         digest.update(f"{name} {value.dtype} {list(value.shape)}".encode())
-        digest.update(value.flatten().view(torch.uint8).numpy().data)
+        digest.update(_bytes(value))
     return digest.hexdigest()
 
 

@@ -4,12 +4,15 @@ import functools
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from pyg_jp import __version__
 from pyg_jp.cli import messages, serving, training
+
+# Older releases of typer export no name for the class of all usage errors.
+_UsageError: Any = typer.BadParameter.__base__
 
 app = typer.Typer(
     add_completion=False,
@@ -54,7 +57,7 @@ def main(args: Sequence[str] | None = None) -> int:
         warnings.showwarning = lambda message, *_, **__: warn_once(str(message))
         try:
             return command.main(args, "pyg-jp", standalone_mode=False) or 0
-        except typer.TyperException as error:
+        except _UsageError as error:
             path = getattr(getattr(error, "ctx", None), "command_path", "pyg-jp")
             messages.fail(f"{error.format_message().rstrip('.')}. See '{path} --help'.")
             return error.exit_code

@@ -17,6 +17,8 @@ _KEYWORD = re.compile(
     r"|(?P<bare>embedding_dim|num_layers|weight_decay|lr)(?![\w/.=])"
     rf"|`(?P<marked>{_OPTIONS})`)"
 )
+# Control codes, line separators, overrides of the writing direction, and lone surrogates.
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def rank() -> int:
@@ -64,9 +66,7 @@ def respelled(text: str) -> str:
 
 def printable(text: str) -> str:
     """With control characters spelled out, so that no id can steer a terminal."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def _say(text: str) -> None:

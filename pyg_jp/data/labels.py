@@ -13,6 +13,7 @@ from torch_geometric.typing import EdgeType
 
 from pyg_jp.checks import NoLinksError, counted
 from pyg_jp.data.events import Events
+from pyg_jp.data.grades import appended_negatives
 from pyg_jp.data.keys import take
 from pyg_jp.data.links import Links, events_in
 from pyg_jp.data.nodes import Nodes, UnknownIdError
@@ -22,7 +23,8 @@ AnyEvents = TypeVar("AnyEvents", bound=Events)
 
 _SIGNS_LOST = (
     "The graph has negative weights or ratings, but the split has no `edge_label_weight` or "
-    "`edge_label_rating`, so dislikes would count as likes. `LinkSplit` keeps them."
+    "`edge_label_rating`, so dislikes would count as likes. `LinkSplit` keeps them, if it is "
+    "given any `weight_attr` or `rating_attr` too."
 )
 
 
@@ -43,9 +45,13 @@ def training_links(data: Data | HeteroData, **options: Any) -> Links:
 
 
 def training_events(
-    data: Data | HeteroData, *, directed: bool = False, edge_type: EdgeType | None = None
+    data: Data | HeteroData,
+    *,
+    directed: bool = False,
+    edge_type: EdgeType | None = None,
+    val: Data | HeteroData | None = None,
 ) -> Events:
-    """The edges in `edge_index` and the positive training labels, without self-loops."""
+    """The edges, and the labels that are known to be training links, without self-loops."""
     relation = relation_of(data, edge_type)
     role = getattr(data, ROLE, None)
     if role in ("val", "test"):
@@ -54,13 +60,19 @@ def training_events(
             "three splits, or on the whole graph."
         )
     events = events_in(relation, directed)
+    if events.weight is None and events.neutral is not None:
+        raise ValueError(
+            "The labels have ratings, but the links in `edge_index` have none. Name theirs with "
+            "`rating_attr`, or split with `LinkSplit`."
+        )
     # A bare `edge_label_index` is where data sets such as AmazonBook keep their test links.
-    if "pos_edge_label_index" in relation.store or (
-        relation.labelled and "edge_label" in relation.store
-    ):
+    marked = "pos_edge_label_index" in relation.store or "edge_label" in relation.store
+    if relation.labelled and (marked or role == "train"):
         links = Links.of(events)
         labels, _ = _labels(relation, links)
         extra = labels.select(~links.contains(labels.index))
+        if extra.num_links and role != "train":
+            extra = _vouched_for(extra, None if val is None else relation_of(val, edge_type))
         if extra.num_links and extra.weight is None and links.weight is not None:
             if links.signed or links.neutral is not None:
                 raise ValueError(_SIGNS_LOST)
@@ -70,6 +82,26 @@ def training_events(
             )
         events = events.followed_by(extra)
     return _without_loops(events)
+
+
+def _vouched_for(extra: Links, val: Relation | None) -> Links:
+    """Labels outside `edge_index`, if `val` shows them to be training links, and else none.
+
+    A training part with `disjoint_train_ratio` looks just like a test part, or MovieLens100K.
+    """
+    if val and val.labelled:
+        known = Links.of(events_in(val, extra.kind == "directed"))
+        extra.check_alike(known)
+        if _move(known, extra).contains(extra.index).all():
+            return extra
+    warnings.warn(
+        f"Not training on {counted(extra.num_links, 'labelled link')} outside `edge_index`, which "
+        "may be test links. If they are training links, as with `disjoint_train_ratio`, pass "
+        "`val` from the same split or set `data.split_role = 'train'`. If they are test links, "
+        "pass them to `evaluate`, and fit on a copy without `edge_label` to silence this.",
+        stacklevel=6,
+    )
+    return extra.select(torch.arange(0))
 
 
 def held_out(
@@ -104,6 +136,9 @@ def held_out(
     known, links = _move(known, trained), _move(links, trained)
     cure = "Fit on the training part of the same split, such as one call of `LinkSplit` returns."
     _refuse_leak(links, trained, "the training links", cure)
+    # The edges of a loader's batch are only some of the links that the model knows.
+    if not (listed := known.contains(trained.index)).all():
+        known = Links.of(known.followed_by(trained.select(~listed)))
     return HeldOut(known, links, negatives)
 
 
@@ -152,10 +187,11 @@ def _labels(relation: Relation, like: Links) -> tuple[Links, Tensor | None]:
     if label is not None:
         if (label < 0).any():
             raise ValueError(
-                "`edge_label` has negative values. Use 0 for a non-link and 1 for a link, and "
-                "put the sign of a dislike in `edge_label_weight`."
+                "`edge_label` has negative values. If they are dislikes, pass "
+                "`weight_attr='edge_label'`. Otherwise use 0 for a non-link and 1 for a link."
             )
-        true = label > 0
+        # Among stars, 0 is a rating: MovieLens rounds half a star down to it.
+        true = ~appended_negatives(label) if (label > 1).any() else label > 0
         negatives = index[:, ~true]
         index, weight, time = index[:, true], take(weight, true), take(time, true)
     elif "neg_edge_label_index" in relation.store:

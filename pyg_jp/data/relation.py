@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch_geometric import EdgeIndex, Index
 from torch_geometric.data import Data, HeteroData
-from torch_geometric.data.storage import N_KEYS
 from torch_geometric.typing import EdgeType
 
 from pyg_jp.data.keys import encode
 from pyg_jp.data.nodes import Nodes, as_index
+from pyg_jp.machine import check_memory
 
 #: The attribute in which `LinkSplit` and the data sets record "train", "val" or "test".
 ROLE = "split_role"
@@ -36,7 +38,8 @@ class Relation:
     @property
     def strength(self) -> str:
         """What the edges' numbers are, as in `edge_weight` and `edge_label_rating`."""
-        return "rating" if "edge_rating" in self.store else "weight"
+        rated = "edge_rating" in self.store or "edge_label_rating" in self.store
+        return "rating" if rated else "weight"
 
     @property
     def neutral(self) -> float | None:
@@ -176,13 +179,28 @@ def _typed_nodes(data: HeteroData, name: str) -> Nodes:
 def _nodes(name: str, store: Any, rows: list[Tensor]) -> Nodes:
     """The nodes of a store, counted from the `rows` in use if nothing else tells their number."""
     ids = as_index(store["ids"]) if "ids" in store else None
-    if "num_nodes" in store or any(key in store for key in N_KEYS):
-        size = store.num_nodes
-    elif ids is not None:
+    size = _pyg_count(store)
+    if size is None and ids is not None:
         size = len(ids)
-    else:
+    elif size is None:
         size = max([0, *(int(row.max()) + 1 for row in rows if row.numel())])
+    if size > 10**7:  # Most often an id that was taken for an index.
+        check_memory(
+            40 * int(size),
+            f"a graph with {int(size):,} nodes of type {name!r}",
+            "no embedding_dim is small enough, so number the nodes from 0 without gaps, and keep "
+            "your own numbers in `ids`",
+        )
     return Nodes(name, int(size), ids)
+
+
+def _pyg_count(store: Any) -> int | None:
+    """PyG's number of nodes, unless it warns that it is guessing, which overlooks the labels."""
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        try:
+            return store.num_nodes if store else None
+        except UserWarning:
+            return None
 
 
 def _indices(store: Any) -> list[Tensor]:
@@ -202,9 +220,10 @@ def _index(store: Any, key: str) -> Tensor:
 
 def _tensor(store: Any, key: str) -> Tensor:
     value = store[key]
+    if isinstance(value, EdgeIndex | Index):
+        value = value.as_tensor()
     if isinstance(value, Tensor):
-        # EdgeIndex and Index wrap a plain tensor.
-        return getattr(value, "_data", value).detach().cpu()
+        return value.detach().cpu()
     try:
         return torch.from_numpy(np.array(value))
     except (TypeError, ValueError) as error:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
@@ -13,7 +13,11 @@ from pyg_jp.data.events import Kind
 from pyg_jp.data.links import Links
 from pyg_jp.data.nodes import Nodes
 from pyg_jp.data.relation import Relation
-from pyg_jp.datasets.ogb_loader import import_ogb, load
+from pyg_jp.datasets.ogb_loader import Folder, import_ogb
+from pyg_jp.predictor import LinkPredictor
+from pyg_jp.training import memory
+from pyg_jp.training.defaults import choose
+from pyg_jp.training.sharding import Shards
 
 NAMES = ("ogbl-ddi", "ogbl-collab", "ogbl-ppa", "ogbl-citation2", "ogbl-vessel")
 
@@ -23,25 +27,42 @@ PairScores = Callable[[Tensor, Tensor], Tensor]
 class OGBLinks:
     """One of OGB's link prediction data sets, already unpacked under `root`.
 
-    Nothing is downloaded or deleted. The first opening adds ogb's `processed` folder.
+    Nothing is downloaded, written or deleted.
 
     Args:
         name: One of `NAMES`. The prefix `ogbl-` may be left out.
         root: The folder that holds `ogbl_ddi` and its like.
+        settings: The keywords of the `LinkPredictor` that you will fit. If they are given, a fit
+            that would not find its memory is refused before the links are read.
 
     Attributes:
         directed: Whether links have a direction, which only citation2's do.
         metric: What `evaluate` returns: `"hits@K"`, `"mrr"` or `"rocauc"`.
     """
 
-    def __init__(self, name: str, root: str | os.PathLike[str]) -> None:
+    def __init__(
+        self, name: str, root: str | os.PathLike[str], settings: dict[str, Any] | None = None
+    ) -> None:
         self.name = f"ogbl-{name.removeprefix('ogbl-')}"
         if self.name not in NAMES:
             raise ValueError(f"Unknown OGB data set {name!r}. Choose from {', '.join(NAMES)}.")
-        self.num_nodes, self._splits = load(self.name, Path(root).expanduser())
+        self.directed = self.name == "ogbl-citation2"
+        self._kind: Kind = "directed" if self.directed else "undirected"
+        folder = Folder(self.name, Path(root).expanduser())
+        self.num_nodes = folder.num_nodes
+        if settings is not None:
+            self._check_fit(folder.num_links, LinkPredictor(**settings))
+        self._splits = folder.splits()
         self._evaluator = import_ogb().Evaluator(self.name)
         self.metric: str = self._evaluator.eval_metric
-        self.directed = self.name == "ogbl-citation2"
+
+    def _check_fit(self, num_links: int, predictor: LinkPredictor) -> None:
+        nodes = Nodes("node", self.num_nodes)
+        outline = Links(self._kind, nodes, nodes, torch.empty(2, num_links, device="meta"))
+        # These are the defaults for one kind of node that bear on memory.
+        plain = {"loss": "logistic", "bias": predictor.given["method"] == "auto"}
+        shards = Shards.join(predictor.device, predictor.distributed)
+        memory.check(outline, choose(None, plain | predictor.given), shards)
 
     def train(self, with_validation: bool = False) -> Data:
         """The training links, symmetric unless directed. collab's weights are summed over years.
@@ -58,8 +79,8 @@ class OGBLinks:
         if "weight" in parts[0]:
             edges["edge_weight"] = torch.cat([part["weight"] for part in parts])
         nodes = Nodes("node", self.num_nodes)
-        kind: Kind = "directed" if self.directed else "undirected"
-        return Links.merged(kind, nodes, nodes, *Relation(edges, nodes, nodes).edges()).to_data()
+        columns = Relation(edges, nodes, nodes).edges()
+        return Links.merged(self._kind, nodes, nodes, *columns).to_data()
 
     @torch.no_grad()
     def evaluate(

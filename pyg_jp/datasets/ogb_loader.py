@@ -1,9 +1,12 @@
-"""Runs ogb's own loader without its version check, prompts, downloads or open pickles."""
+"""Reads an unpacked OGB data set: its sizes and its splits, and none of its features.
 
-import io
+ogb's own loader would parse the features too, write a cache beside them, and may prompt, download
+or delete.
+"""
+
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from contextlib import contextmanager
 from importlib import import_module, resources
 from pathlib import Path
 from types import ModuleType
@@ -13,9 +16,10 @@ import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
-from torch_geometric.data import Data
-from torch_geometric.data.data import DataEdgeAttr, DataTensorAttr
-from torch_geometric.data.storage import GlobalStorage
+
+from pyg_jp.machine import check_memory
+
+_PARTS = ("train", "valid", "test")
 
 
 def import_ogb() -> ModuleType:
@@ -33,72 +37,71 @@ def import_ogb() -> ModuleType:
     return import_module("ogb.linkproppred")
 
 
-def load(name: str, root: Path) -> tuple[int, dict[str, dict[str, Tensor]]]:
-    """The number of nodes and the edge split of a data set that is unpacked under `root`."""
-    linkproppred = import_ogb()
-    with (resources.files(linkproppred) / "master.csv").open() as table:
-        meta = pd.read_csv(table, index_col=0, keep_default_na=False)[name]
-    folder = root / name.replace("-", "_")
-    if (preferred := folder.with_name(f"{folder.name}_pyg")).exists():  # As ogb does.
-        folder = preferred
-    cure = (
-        f"Download {meta['url']}, unpack it, and move its folder {meta['download_name']!r} "
-        f"to {folder.resolve()}."
-    )
-    # Without these, ogb would prompt, download or delete the folder.
-    if missing := [file for file in _required(meta, folder) if not (folder / file).is_file()]:
-        state = f"lacks {', '.join(missing)}" if folder.exists() else "does not exist"
-        raise FileNotFoundError(f"Cannot open {name}: {folder} {state}. {cure}")
+class Folder:
+    """The files of the data set `name` under `root`. Opening it reads only the two sizes."""
 
-    class Dataset(linkproppred.PygLinkPropPredDataset):  # type: ignore[name-defined]
-        def _download(self) -> None:
-            pass
+    def __init__(self, name: str, root: Path) -> None:
+        with (resources.files(import_ogb()) / "master.csv").open() as table:
+            meta = pd.read_csv(table, index_col=0, keep_default_na=False)[name]
+        path = root / name.replace("-", "_")
+        if (preferred := path.with_name(f"{path.name}_pyg")).exists():  # As ogb does.
+            path = preferred
+        self.name, self.path = name, path
+        self.cure = (
+            f"Download {meta['url']}, unpack it, and move its folder {meta['download_name']!r} "
+            f"to {path.resolve()}."
+        )
+        whole = path / "split" / meta["split"] / "split_dict.pt"
+        self.files = [whole] if whole.is_file() else [whole.with_stem(part) for part in _PARTS]
+        binary = meta["binary"] == "True"
+        names = ["data.npz"] if binary else ["num-node-list.csv.gz", "num-edge-list.csv.gz"]
+        raw = [path / "raw" / file for file in names]
+        needed = [path / f"RELEASE_v{meta['version']}.txt", *raw, *self.files]
+        if missing := [file.relative_to(path).as_posix() for file in needed if not file.is_file()]:
+            state = f"lacks {', '.join(missing)}" if path.exists() else "does not exist"
+            raise FileNotFoundError(f"Cannot open {name}: {path} {state}. {self.cure}")
+        with self._reading():
+            if binary:
+                with np.load(raw[0]) as arrays:
+                    sizes = [arrays["num_nodes_list"], arrays["num_edges_list"]]
+            else:
+                sizes = [np.loadtxt(file, dtype=np.int64) for file in raw]
+            self.num_nodes, self.num_links = (int(size.item()) for size in sizes)
 
-        def _process(self) -> None:
-            # PyG's version would unpickle `pre_transform.pt` without restriction.
-            if not Path(self.processed_paths[0]).exists():
-                Path(self.processed_dir).mkdir(exist_ok=True)
-                self.process()
+    def splits(self) -> dict[str, dict[str, Tensor]]:
+        """What ogb's `get_edge_split` returns."""
+        # An array is unpickled by way of the file's bytes, a string, and that string's bytes.
+        needed = 4 * sum(file.stat().st_size for file in self.files)
+        check_memory(needed, f"opening {self.name}", "use a machine with more memory")
+        with self._reading(), _allow_arrays():
+            loaded = [torch.load(file, weights_only=True) for file in self.files]
+            parts = loaded[0] if len(loaded) == 1 else dict(zip(_PARTS, loaded, strict=True))
+            return {
+                part: {key: torch.as_tensor(values) for key, values in parts[part].items()}
+                for part in _PARTS
+            }
 
-    try:
-        with _allow_arrays(), redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
-            dataset = Dataset(name, str(root))
-            return int(dataset[0].num_nodes), dataset.get_edge_split()
-    except (PermissionError, MemoryError):
-        raise
-    except Exception as error:  # Damaged files fail in gzip, zip, pandas or pickle, each its way.
-        raise OSError(
-            f"Cannot read {name}: a file in {folder} is cut off or holds more than plain arrays "
-            f"({type(error).__name__}). Remove its `processed` folder, if any. If that does not "
-            f"help, replace the whole folder. {cure}"
-        ) from error
-
-
-def _required(meta: pd.Series, folder: Path) -> list[str]:
-    raw = ["data.npz"]
-    if meta["binary"] != "True":
-        tables = ["edge", "num-node-list", "num-edge-list"]
-        tables += [
-            f"{kind}-feat" for kind in ("node", "edge") if meta[f"has_{kind}_attr"] == "True"
-        ]
-        for kind in ("node", "edge"):
-            tables += meta[f"additional {kind} files"].split(",")
-        raw = [f"{table}.csv.gz" for table in tables if table != "None"]
-    split = f"split/{meta['split']}"
-    whole = (folder / split / "split_dict.pt").is_file()
-    parts = [] if whole else [f"{split}/{part}.pt" for part in ("train", "valid", "test")]
-    return [f"RELEASE_v{meta['version']}.txt", *(f"raw/{file}" for file in raw), *parts]
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (PermissionError, MemoryError):
+            raise
+        except Exception as error:  # Damaged files fail in gzip, zip or pickle, each its way.
+            raise OSError(
+                f"Cannot read {self.name}: a file in {self.path} is cut off or holds more than "
+                f"plain arrays ({type(error).__name__}). Replace the folder. {self.cure}"
+            ) from error
 
 
 @contextmanager
 def _allow_arrays() -> Iterator[None]:
-    """Let `torch.load` read NumPy arrays and PyG graphs, and nothing else beyond its defaults."""
-    multiarray = import_module("numpy._core.multiarray")
-    allowed: list[Any] = [Data, DataEdgeAttr, DataTensorAttr, GlobalStorage, np.ndarray, np.dtype]
+    """Let `torch.load` read NumPy arrays, and nothing else beyond its defaults."""
+    allowed: list[Any] = [np.ndarray, np.dtype]
     allowed += [type(np.dtype(code)) for code in ("i4", "i8", "f4", "f8")]
-    for function in (multiarray.scalar, multiarray._reconstruct):
+    for function in (np.int64(0).__reduce__()[0], np.empty(0).__reduce__()[0]):
         # OGB's files were written when NumPy had the old module name.
-        allowed += [function, (function, f"numpy.core.multiarray.{function.__name__}")]
+        allowed += [function, (function, f"numpy.core.multiarray.{function.__name__}")]  # type: ignore[union-attr]
     # Leaving the context removes its entries, even those that were allowed before.
     before = torch.serialization.get_safe_globals()
     with torch.serialization.safe_globals([entry for entry in allowed if entry not in before]):

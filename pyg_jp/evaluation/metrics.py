@@ -25,6 +25,9 @@ def ranking_metrics(
     collection = metrics.LinkPredMetricCollection(
         {name: RANKING[name](padded.size(1)) for name in names}
     )
+    for metric in collection.values():
+        # With torchmetrics installed, `compute` would wait for every process and average them.
+        metric.distributed_available_fn = lambda: False
     collection.update(padded, truth)
     values = {name: float(value) for name, value in collection.compute().items()}
     if "precision" in values:  # Places beyond the last destination are misses.

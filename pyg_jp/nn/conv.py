@@ -163,7 +163,7 @@ class PropagationConv(MessagePassing):
         if x.dim() != 2:
             raise ValueError(f"x must have shape [num_nodes, channels], not {list(x.shape)}")
         if not isinstance(edge_index, Graph):
-            edge_weight = self._masked(edge_weight)
+            edge_weight = self._masked(edge_index, edge_weight)
             return Graph(edge_index, len(x), edge_weight, num_src=num_src, dtype=x.dtype)
         graph = edge_index
         if edge_weight is not None:
@@ -176,11 +176,12 @@ class PropagationConv(MessagePassing):
             )
         return graph
 
-    def _masked(self, edge_weight: OptTensor) -> OptTensor:
+    def _masked(self, edge_index: Adj, edge_weight: OptTensor) -> OptTensor:
         """The weights, scaled by the edge mask of PyG's ``Explainer`` while one runs."""
-        if not self.explain or self._edge_mask is None:
+        if not self.explain:
             return edge_weight
-        mask = self._edge_mask.sigmoid() if self._apply_sigmoid else self._edge_mask
+        ones = torch.ones(edge_index.size(1), 1, device=edge_index.device)
+        mask = super().explain_message(ones, 0).view(-1)
         return mask if edge_weight is None else mask * edge_weight.view(-1)
 
     def _bipartite(
@@ -188,7 +189,7 @@ class PropagationConv(MessagePassing):
     ) -> Tensor:
         """Joins two node types into one node space."""
         size, joined = (len(x[0]), len(x[1])), torch.cat(x)
-        edges, weight = checked_edges(edges, self._masked(weight), size, joined.dtype)
+        edges, weight = checked_edges(edges, self._masked(edges, weight), size, joined.dtype)
         graph = Graph.from_links(edges, size, "bipartite", weight, joined.dtype)
         if negatives is not None:
             negatives, neg_weight = checked_edges(

@@ -33,6 +33,11 @@ def checked_edges(
     if not isinstance(edges, Tensor) or edges.dim() != 2 or len(edges) != 2:
         found = list(edges.shape) if isinstance(edges, Tensor) else type(edges).__name__
         raise ValueError(f"{name}_index must be a tensor of shape [2, num_edges], not {found}")
+    if edges.device.type == "mps":
+        raise ValueError(
+            "the device 'mps' is not supported, since it has no float64 for sums and samples; "
+            "move the model and its tensors with .cpu()"
+        )
     if edges.is_floating_point() or edges.dtype == torch.bool:
         raise ValueError(f"{name}_index must hold integers, not {edges.dtype}; call .long()")
     count = edges.size(1)

@@ -18,6 +18,7 @@ from pyg_jp.nn.graph import Graph
 from pyg_jp.nn.kernel import Kernel, Observer
 from pyg_jp.nn.method import Method
 from pyg_jp.nn.objective import Objective
+from pyg_jp.nn.sampling import seeded
 from pyg_jp.nn.score import AllReduce, Score, alone
 from pyg_jp.ops.topk import dense_scores, top_k
 
@@ -209,7 +210,7 @@ class JustPropagate(LightGCN):
         @torch.autocast(graph.device.type, enabled=False)
         def closure() -> Tensor:
             # LBFGS calls this several times, and must meet the same samples each time.
-            generator = Generator(graph.device).manual_seed(seed)
+            generator = seeded(seed, graph.device)
 
             def loss(kernel: Kernel) -> Tensor:
                 return self.objective.send(kernel, self.conv, graph, batch, negatives, generator)

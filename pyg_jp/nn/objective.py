@@ -89,7 +89,7 @@ class Objective:
         if self.fixed_seed is None:
             self.fixed_seed = generator.initial_seed()
         if self._fixed is None or self._fixed[0] is not links:
-            generator = Generator(graph.device).manual_seed(self.fixed_seed)
+            generator = sampling.seeded(self.fixed_seed, graph.device)
             self._fixed = links, sampling.negatives(graph, links, generator)
         return self._fixed[1]
 

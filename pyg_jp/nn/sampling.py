@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import torch
+import torch.distributed as dist
 import torch.nn.functional as F
 from torch import Generator, Tensor
 
@@ -11,6 +12,12 @@ from pyg_jp.nn.graph import Graph
 from pyg_jp.ops.pairs import Pairs
 from pyg_jp.ops.sparse import Matrix
 from pyg_jp.ops.topk import fast_width
+
+
+def seeded(seed: int, device: torch.device) -> Generator:
+    """On the CPU among several processes: one seed draws differently on different models of GPU."""
+    shared = dist.is_available() and dist.is_initialized()
+    return Generator("cpu" if shared else device).manual_seed(seed)
 
 
 def negatives(
@@ -100,8 +107,8 @@ def groups(graph: Graph, sources: Tensor, size: int, generator: Generator | None
         return F.pad(cards, (0, count * width - len(cards))).view(width, count).T.contiguous()
 
     height, width = -(-len(sources) // count), fast_width(-(-total // count))
-    src = sources[torch.randperm(len(sources), generator=generator, device=device)]
-    dst = torch.randperm(total, generator=generator, device=device)
+    src = sources[_permutation(len(sources), generator, device)]
+    dst = _permutation(total, generator, device)
     own = None
     if graph.kind != "bipartite":
         place = deal(dst.argsort()[src], height)
@@ -117,6 +124,13 @@ def _destination_ends(graph: Graph) -> Tensor:
     return pattern.col[: int(pattern.ptr[len(graph.sources)])].long()
 
 
+def _permutation(count: int, generator: Generator | None, device: torch.device) -> Tensor:
+    drawn_on = generator.device if generator else device
+    return torch.randperm(count, generator=generator, device=drawn_on).to(device)
+
+
 def _uniform(like: Tensor, generator: Generator | None) -> Tensor:
+    drawn_on = generator.device if generator else like.device
     # float32 has too few values to reach every node of a large graph evenly.
-    return torch.rand(len(like), generator=generator, device=like.device, dtype=torch.float64)
+    drawn = torch.rand(len(like), generator=generator, device=drawn_on, dtype=torch.float64)
+    return drawn.to(like.device)

@@ -1,11 +1,9 @@
 """Refuses a fit that would run out of memory, before it starts."""
 
-from pathlib import Path
-
-import psutil
 import torch
 
 from pyg_jp.data.links import Links
+from pyg_jp.machine import free_memory
 from pyg_jp.scorers.embedding import model_of
 from pyg_jp.settings import Settings
 from pyg_jp.training.sharding import Shards
@@ -28,18 +26,16 @@ def available(device: torch.device) -> int:
     if device.type == "cuda":
         cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         return torch.cuda.mem_get_info(device)[0] + cached
-    free, limit = psutil.virtual_memory().available, Path("/sys/fs/cgroup/memory.max")
-    # Inside a container, psutil reports the host's memory.
-    if limit.exists() and (text := limit.read_text().strip()).isdecimal():
-        return min(free, int(text) - psutil.Process().memory_info().rss)
-    return free
+    return free_memory()
 
 
 def check(links: Links, settings: Settings, shards: Shards) -> None:
     needed, free = estimate(links, settings, shards.count), available(shards.device)
-    if shards.any(needed > free):
+    sharing = shards.local if shards.device.type == "cpu" else 1
+    if shards.any(needed * sharing > free):
+        each = f" in each of this machine's {sharing} processes" if sharing > 1 else ""
         raise MemoryError(
-            f"this fit needs about {needed / 1e9:,.1f} GB on {shards.device}, and "
+            f"this fit needs about {needed / 1e9:,.1f} GB on {shards.device}{each}, and "
             f"{free / 1e9:,.1f} GB are free; lower embedding_dim (now {settings.embedding_dim}), "
             "drop nodes without links, or share it between machines with torchrun"
         )

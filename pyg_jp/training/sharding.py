@@ -2,9 +2,12 @@
 
 import atexit
 import os
+import socket
 import zlib
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 import torch.distributed as dist
@@ -15,6 +18,10 @@ from pyg_jp.checks import check_choice
 #: A process that dies closes its connections, which ends the others at once. This is for one
 #: that hangs, and must outlast the differences in the time that processes take to read the data.
 TIMEOUT = timedelta(minutes=5)
+#: For the waits in which one process works alone, as when it writes a large checkpoint.
+PATIENCE = timedelta(days=1)
+
+_patient_groups: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
 
 
 def checked_device(device: str | torch.device | None) -> torch.device:
@@ -35,6 +42,8 @@ class Shards:
     rank: int = 0
     count: int = 1
     device: torch.device = torch.device("cpu")
+    #: How many of the processes run on this machine.
+    local: int = 1
 
     @staticmethod
     def join(device: torch.device, distributed: bool) -> "Shards":
@@ -42,13 +51,34 @@ class Shards:
         launched = "RANK" in os.environ and int(os.environ.get("WORLD_SIZE", 1)) > 1
         if not (distributed and dist.is_available() and (launched or dist.is_initialized())):
             return Shards(device=device)
-        if device.type == "cuda" and device.index is None:
-            device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+        if device.type == "cuda":
+            if device.index is None:  # A scheduler may show each process only its own card.
+                place = int(os.environ.get("LOCAL_RANK", torch.cuda.current_device()))
+                device = torch.device("cuda", place % torch.cuda.device_count())
             torch.cuda.set_device(device)
         if not dist.is_initialized():
             dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=TIMEOUT)
             atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
-        return Shards(dist.get_rank(), dist.get_world_size(), device)
+        if f"{device.type}:" not in (backends := dist.get_backend_config()):
+            raise ValueError(
+                f"the process group ({backends}) cannot carry tensors on {device.type}; start it "
+                "with the backend 'cpu:gloo,cuda:nccl', choose its device, or pass "
+                "distributed=False to fit one model in each process"
+            )
+        if device.type == "cuda":
+            cards = _from_all(str(torch.cuda.get_device_properties(device).uuid))
+            if len(set(cards)) < len(cards):
+                raise ValueError(
+                    f"several processes would share one GPU, here {device}; pass device='cuda' "
+                    "without a number, and start at most one process for each GPU"
+                )
+        rank, hosts = dist.get_rank(), _from_all(socket.gethostname())
+        return Shards(rank, len(hosts), device, hosts.count(hosts[rank]))
+
+    def wait(self) -> None:
+        """Waits for a process that works alone, which may take longer than ``TIMEOUT``."""
+        if self.count > 1:
+            _from_all("")
 
     def columns(self, width: int, rank: int | None = None) -> range:
         if width < self.count:
@@ -111,3 +141,14 @@ class Shards:
                 parts.append(part.cpu())
             whole[name] = torch.cat(parts, dim=1)
         return whole
+
+
+def _from_all(text: str) -> list[int]:
+    """A checksum of each process's text, however late it comes."""
+    world = dist.group.WORLD
+    if world not in _patient_groups:
+        _patient_groups[world] = dist.new_group(backend="gloo", timeout=PATIENCE)
+    checksums = torch.zeros(dist.get_world_size(), dtype=torch.long, device="cpu")
+    checksums[dist.get_rank()] = zlib.crc32(text.encode())
+    dist.all_reduce(checksums, group=_patient_groups[world])
+    return checksums.tolist()

@@ -3,7 +3,6 @@ import pickle
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import graphs
 import pandas as pd
@@ -19,7 +18,7 @@ posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and resource l
 
 
 def python(program, *arguments):
-    environment = os.environ | {"PYTHONPATH": str(Path(graphs.__file__).parent)}
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     command = [sys.executable, "-c", program, *map(str, arguments)]
     run = subprocess.run(command, capture_output=True, text=True, env=environment)
     assert run.returncode == 0, run.stderr
@@ -142,6 +141,7 @@ for fatal in itertools.count():
     full, files, died, *killed, done = python(program, saved).splitlines()
     assert (full, files, died, done) == ("28 3", "1", f"{-signal.SIGXFSZ} 3", "0 4")
     assert set(killed) == {"-9 3", "-9 4"}
+    assert {path.suffix for path in saved.parent.iterdir() if path != saved} == {".part"}
 
 
 class Interrupt(Exception):

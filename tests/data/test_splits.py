@@ -37,7 +37,7 @@ def test_every_layout_of_random_link_split(split_labels, disjoint, attrs):
     train, val, test = RandomLinkSplit(
         4, 8, is_undirected=True, split_labels=split_labels, disjoint_train_ratio=disjoint
     )(ring(**attrs))
-    trained = training_links(train)
+    trained = training_links(train, val=val)
     parts = [trained, held_out(val, trained).links, held_out(test, trained).links]
     assert [part.num_links for part in parts] == [28, 4, 8]
     assert set().union(*(pairs(part.index) for part in parts)) == pairs(RING.sort(0).values)
@@ -111,9 +111,9 @@ def test_signs_must_survive_the_split():
     train, val, _ = RandomLinkSplit(is_undirected=True)(data)
     with pytest.raises(ValueError, match="edge_label_weight"):
         held_out(val, training_links(train))
-    train, _, _ = RandomLinkSplit(is_undirected=True, disjoint_train_ratio=0.5)(data)
+    train, val, _ = RandomLinkSplit(is_undirected=True, disjoint_train_ratio=0.5)(data)
     with pytest.raises(ValueError, match="edge_label_weight"):
-        training_links(train)
+        training_links(train, val=val)
 
 
 def test_self_loops_are_dropped_with_a_count():

@@ -1,5 +1,4 @@
 import os
-import shutil
 import subprocess
 import sys
 from collections import Counter
@@ -9,7 +8,9 @@ import pytest
 import torch
 from ogb_folders import SPLIT_FOLDERS, write_ogb_folder
 
+from pyg_jp import machine
 from pyg_jp.datasets import OGBLinks
+from pyg_jp.training import memory
 
 TABLE = torch.rand(120, 120, generator=torch.Generator().manual_seed(0))
 
@@ -33,8 +34,9 @@ def by_definition(metric, split):
 def test_links_and_metrics(tmp_path, capsys, name):
     splits = write_ogb_folder(tmp_path, name)
     allowed = set(torch.serialization.get_safe_globals())
-    OGBLinks(name, tmp_path)
-    dataset = OGBLinks(name, tmp_path)  # The second opening reads ogb's cache.
+    files = set(tmp_path.rglob("*"))
+    dataset = OGBLinks(name, tmp_path)
+    assert set(tmp_path.rglob("*")) == files  # So a read-only mount serves.
     assert set(torch.serialization.get_safe_globals()) == allowed
     assert capsys.readouterr() == ("", "")
 
@@ -75,6 +77,28 @@ def test_misuse_is_refused(tmp_path):
         OGBLinks("ogbl-biokg", tmp_path)
 
 
+def test_one_split_file_may_hold_tensors(tmp_path):
+    splits = write_ogb_folder(tmp_path, "ogbl-vessel")
+    tensors = {part: {k: torch.tensor(v) for k, v in own.items()} for part, own in splits.items()}
+    torch.save(tensors, tmp_path / "ogbl_vessel/split/spatial/split_dict.pt")
+    result = OGBLinks("vessel", tmp_path).evaluate(lookup, "test", chunk_size=100)
+    assert result == pytest.approx(by_definition("rocauc", splits["test"]))
+
+
+def test_memory_is_checked_before_parsing(tmp_path, monkeypatch):
+    write_ogb_folder(tmp_path, "ogbl-citation2")
+    folder = tmp_path / "ogbl_citation2"
+    np.savetxt(folder / "raw/num-node-list.csv.gz", [2_927_963], fmt="%d")
+    np.savetxt(folder / "raw/num-edge-list.csv.gz", [30_387_995], fmt="%d")
+    (folder / "split/time/train.pt").write_text("Parsing this would fail.")
+    monkeypatch.setattr(memory, "free_memory", lambda: 16 * 10**9)
+    with pytest.raises(MemoryError, match=r"fit needs about 2\d\.\d GB"):
+        OGBLinks("citation2", tmp_path, settings={})
+    monkeypatch.setattr(machine, "free_memory", lambda: 1000)
+    with pytest.raises(MemoryError, match="opening ogbl-citation2"):
+        OGBLinks("citation2", tmp_path)
+
+
 def test_a_missing_folder_names_the_address(tmp_path):
     with pytest.raises(FileNotFoundError, match=r"ddi\.zip.*ogbl_ddi"):
         OGBLinks("ogbl-ddi", tmp_path)
@@ -84,13 +108,13 @@ def test_a_missing_folder_names_the_address(tmp_path):
 @pytest.mark.parametrize(
     ("file", "cut"),
     [("RELEASE_v1.txt", False)]
-    + [(file, cut) for file in ("raw/edge.csv.gz", "split/target/test.pt") for cut in (0, 1)],
+    + [(f, cut) for f in ("raw/num-node-list.csv.gz", "split/target/test.pt") for cut in (0, 1)],
 )
 def test_half_a_download_deletes_nothing(tmp_path, file, cut):
     write_ogb_folder(tmp_path, "ogbl-ddi")
     path = tmp_path / "ogbl_ddi" / file
     if cut:
-        path.write_bytes(path.read_bytes()[:200])
+        path.write_bytes(path.read_bytes()[:20])
     else:
         path.unlink()
     before = set(tmp_path.rglob("*"))
@@ -105,9 +129,7 @@ def test_pickled_objects_are_not_loaded(tmp_path):
             return os.mkdir, (str(tmp_path / "unpickled"),)
 
     write_ogb_folder(tmp_path, "ogbl-ddi")
-    (tmp_path / "ogbl_ddi/processed").mkdir()
-    for file in ("processed/pre_transform.pt", "split/target/test.pt"):
-        torch.save(Trace(), tmp_path / "ogbl_ddi" / file)
+    torch.save(Trace(), tmp_path / "ogbl_ddi/split/target/test.pt")
     with pytest.raises(OSError, match="plain arrays"):
         OGBLinks("ogbl-ddi", tmp_path)
     assert not (tmp_path / "unpickled").exists()
@@ -127,13 +149,11 @@ def test_ogb_is_imported_late_and_checks_no_version(tmp_path):
     assert output.split() == ["False"] * 3
 
 
-def test_common_neighbours_match_the_ddi_leaderboard(mirror, tmp_path):
+def test_common_neighbours_match_the_ddi_leaderboard(mirror):
     source = mirror / "ogb" / "ogbl_ddi"
     if not source.is_dir():
         pytest.skip("the mirror has no ogb/ogbl_ddi")
-    shutil.copytree(source, tmp_path / "ogbl_ddi")
-    (tmp_path / "ogbl_ddi").chmod(0o755)
-    dataset = OGBLinks("ogbl-ddi", tmp_path)
+    dataset = OGBLinks("ogbl-ddi", source.parent)
     data = dataset.train()
     assert (data.num_nodes, data.num_edges) == (4267, 2 * 1067911)
     adjacency = np.zeros((4267, 4267), dtype=bool)

@@ -3,12 +3,21 @@
 import os
 import signal
 import sys
+import time
+from datetime import timedelta
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import graphs
 import pytest
+import torch
+import torch.distributed as dist
 
 from pyg_jp import LinkPredictor
+from pyg_jp.checkpoints.checkpoint import Checkpoint
+from pyg_jp.evaluation.metrics import ranking_metrics
+from pyg_jp.nn.sampling import seeded
 from pyg_jp.training.loop import Run
 from pyg_jp.training.sharding import Shards
 from pyg_jp.transforms import LinkSplit
@@ -51,6 +60,49 @@ def resumable(folder, rank, fatal_step):
 
     options = {"checkpoint": folder / "model", "checkpoint_every": 3, "resume": True}
     fit("signs and bias", callback=callback, **options)
+
+
+def foreign_group(folder, rank):
+    """What can go wrong between processes, in a group that the program started itself."""
+    dist.init_process_group("cuda:gloo")
+    with pytest.raises(ValueError, match=r"cuda:gloo.*distributed=False"):
+        fit("softmax")
+    # With torchmetrics, PyG's metrics would give both processes the mean.
+    recall = ranking_metrics(torch.tensor([[rank]]), torch.tensor([[0], [1]]), 2, 1, ["recall"])
+    assert recall == {"recall@1": rank}
+    assert seeded(0, torch.device("cuda")).device.type == "cpu"
+
+    with patch.multiple(
+        torch.cuda,
+        set_device=lambda device: None,
+        current_device=lambda: 0,
+        device_count=lambda: 2,
+        get_device_properties=lambda device: SimpleNamespace(uuid=device.index),
+    ):
+        with pytest.raises(ValueError, match=r"share one GPU, here cuda:1"):
+            Shards.join(torch.device("cuda:1"), True)
+        own = torch.device("cuda", rank)
+        for device in (own, torch.device("cuda")):
+            assert Shards.join(device, True) == Shards(rank, 2, own, local=2)
+    dist.destroy_process_group()
+
+
+def slow_disk(folder, rank):
+    # The first fit imports much, which must not count against so short a timeout.
+    LinkPredictor(steps=1, distributed=False).fit(graphs.tastes())
+    (folder / str(rank)).touch()
+    while not (folder / str(1 - rank)).exists():
+        time.sleep(0.01)
+    dist.init_process_group("gloo", timeout=timedelta(seconds=3))
+    write = Checkpoint.write
+
+    def slowly(*arguments):
+        time.sleep(4)
+        write(*arguments)
+
+    with patch.object(Checkpoint, "write", slowly):  # Once during the fit, and once at its end.
+        fit("softmax", checkpoint=folder / "model", checkpoint_every=6).update(graphs.tastes())
+    dist.destroy_process_group()
 
 
 if __name__ == "__main__":

@@ -23,7 +23,7 @@ def torchrun(count, *arguments):
         port = probe.getsockname()[1]
     launcher = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={count}"]
     launcher += ["--master-addr=127.0.0.1", f"--master-port={port}", "--local-addr=127.0.0.1"]
-    variables = {"GLOO_SOCKET_IFNAME": "lo", "PYTHONPATH": str(SCRIPT.parents[1])}
+    variables = {"GLOO_SOCKET_IFNAME": "lo", "PYTHONPATH": os.pathsep.join(sys.path)}
     return subprocess.run(
         [*launcher, SCRIPT, *map(str, arguments)],
         env=os.environ | variables | {"OMP_NUM_THREADS": "1"},
@@ -56,6 +56,12 @@ def test_ranks_share_the_state_and_give_the_one_process_model(count, tmp_path):
         assert int((tmp_path / f"floats {rank}").read_text()) == pytest.approx(
             whole / count, rel=0.1
         )
+
+
+@pytest.mark.parametrize("job", ["foreign_group", "slow_disk"])
+def test_other_machines(job, tmp_path):
+    run = torchrun(2, job, tmp_path)
+    assert run.returncode == 0, run.stderr
 
 
 def test_a_killed_rank_ends_the_job_and_any_number_of_ranks_resumes(tmp_path):

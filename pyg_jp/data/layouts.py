@@ -1,0 +1,124 @@
+"""Brings PyG's other layouts into the one that the rest of this package reads."""
+
+import copy
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch_geometric.data import Data, HeteroData, TemporalData
+from torch_geometric.typing import EdgeType
+
+from pyg_jp.data.grades import name_strength
+from pyg_jp.data.keys import encode
+from pyg_jp.data.relation import LABEL_INDICES, Relation, relation_of
+
+AnyData = Data | HeteroData | TemporalData
+_COLUMNS = ("edge_weight", "edge_rating", "edge_time")
+
+
+def standard(
+    data: AnyData,
+    *,
+    directed: bool = False,
+    edge_type: EdgeType | None = None,
+    weight_attr: str | None = None,
+    rating_attr: str | None = None,
+) -> Data | HeteroData:
+    """`data` in the whole graph's indices, with any `edge_weight` or `edge_rating` so named.
+
+    The caller's object is left as it is.
+    """
+    if weight_attr and rating_attr:
+        raise ValueError("Give `weight_attr` or `rating_attr`, not both.")
+    stream = isinstance(data, TemporalData)
+    if stream:
+        data = _of_stream(data)
+    # Anything but a graph is refused later, by `relation_of`.
+    batch = any("n_id" in store for store in getattr(data, "node_stores", ()))
+    if not (stream or batch or weight_attr or rating_attr):
+        return data
+    data = copy.copy(data)
+    sampled = batch and _drop_foreign_labels(data)
+    if attr := weight_attr or rating_attr:
+        name_strength(data, edge_type, attr, "weight" if weight_attr else "rating")
+    if batch and not all(map(_in_place, data.node_stores)):
+        _translate(data, relation_of(data, edge_type))
+    if (stream or sampled) and not directed:
+        _mirror(relation_of(data, edge_type), every=stream)
+    return data
+
+
+def _of_stream(stream: TemporalData) -> Data:
+    # In a batch of events, `src` and `dst` are global already, and `n_id` only lists them.
+    attrs = {key: value for key, value in stream.to_dict().items() if key != "n_id"}
+    if not {"src", "dst"} <= attrs.keys():
+        raise ValueError("The TemporalData lacks `src` or `dst`. Set both.")
+    attrs["edge_index"] = torch.stack([attrs.pop("src"), attrs.pop("dst")])
+    return Data(edge_time=attrs.pop("t", None), **attrs)
+
+
+def _drop_foreign_labels(batch: Data | HeteroData) -> bool:
+    """Drops labels that a loader copied from the whole graph. Returns whether one made `batch`."""
+    of_nodes = any("batch_size" in store for store in batch.stores)
+    sampled = of_nodes or any("input_id" in store or "e_id" in store for store in batch.stores)
+    seeded = any("input_id" in store for store in batch.edge_stores)
+    for store in batch.edge_stores if of_nodes or seeded else ():
+        own = "input_id" in store and not of_nodes
+        kept = ("edge_label_index", "edge_label", "edge_label_time") if own else ()
+        if any(key in store for key in LABEL_INDICES):
+            for key in [key for key in store if "edge_label" in key and key not in kept]:
+                del store[key]
+    return sampled
+
+
+def _in_place(store: Any) -> bool:
+    """Whether a store's rows need no translation, which `ids` of their own also ensure."""
+    if "n_id" not in store:
+        return True
+    rows = torch.as_tensor(store["n_id"]).cpu()
+    if "ids" in store:
+        return len(store["ids"]) == len(rows)
+    return rows.equal(torch.arange(len(rows), dtype=rows.dtype))
+
+
+def _translate(batch: Data | HeteroData, relation: Relation) -> None:
+    """Puts the indices of `n_id` in the place of the batch's own."""
+    if "e_id" in relation.store:  # With `disjoint`, an edge is sampled once for each seed.
+        _, edge = relation.store["e_id"].cpu().unique(return_inverse=True)
+        rows = torch.arange(len(edge))
+        _select(relation, rows.new_zeros(len(edge.unique())).scatter_(0, edge, rows))
+    hetero, rows = isinstance(batch, HeteroData), {}
+    for name, store in batch.node_items() if hetero else [("node", batch.stores[0])]:
+        if not _in_place(store):
+            rows[name] = own = torch.as_tensor(store["n_id"]).cpu().long()
+            size = len(store["ids"]) if "ids" in store else max(own.tolist(), default=-1) + 1
+            for key in {"x", "n_id"} & set(store):  # They have a row for each node of the batch.
+                del store[key]
+            store["num_nodes"] = size
+    for ends, store in batch.edge_items() if hetero else [(("node",), batch.stores[0])]:
+        for key in {"edge_index", *LABEL_INDICES} & set(store):
+            sides = zip((ends[0], ends[-1]), store[key].cpu().long(), strict=True)
+            store[key] = torch.stack([rows[n][i] if n in rows else i for n, i in sides])
+
+
+def _mirror(relation: Relation, every: bool) -> None:
+    """Adds reverse edges, since an event or a sampled edge lists an undirected link one way."""
+    if relation.src is not relation.dst:
+        return
+    index = relation.index("edge_index")
+    lone = index[0] != index[1]
+    if not every:
+        lone &= ~torch.isin(*(encode(one, relation.src.size) for one in (index.flip(0), index)))
+    _select(relation, torch.cat([torch.arange(len(lone)), lone.nonzero().flatten()]))
+    relation.store["edge_index"] = torch.cat([index, index[:, lone].flip(0)], dim=1)
+
+
+def _select(relation: Relation, rows: Tensor) -> None:
+    """Keeps these edges, with the columns that are read."""
+    store, count = relation.store, relation.store["edge_index"].size(1)
+    if "time" in store and "edge_time" not in store and len(store["time"]) == count:
+        store["edge_time"] = store.pop("time")
+    for key in _COLUMNS:
+        if (values := relation.column(key, count)) is not None:
+            store[key] = values[rows]
+    store["edge_index"] = store["edge_index"].cpu()[:, rows]
