@@ -1,11 +1,18 @@
 """The examples, and the Python in the manual, run as they are written."""
 
+import inspect
 import re
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from ogb_folders import write_ogb_folder
+
+from pyg_jp import JustPropagate, LinkPredictor, PropagationConv, read_edges
+from pyg_jp.datasets import OGBLinks
+from pyg_jp.transforms import LinkSplit
 
 ROOT = Path(__file__).parents[1]
 
@@ -14,12 +21,41 @@ def example(name):
     return runpy.run_path(str(ROOT / "examples" / name))["main"]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/layer.md", "docs/predictor.md"])
-def test_python_in_the_manual(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def blocks_of(page):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
     assert blocks
-    exec("\n".join(blocks), {})
+    return blocks
+
+
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/layer.md", "docs/predictor.md", "docs/scale.md"]
+)
+def test_python_in_the_manual(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(blocks_of(page)), {})
+
+
+@pytest.mark.parametrize("page", ["docs/data.md", "docs/ogb.md"])
+def test_python_in_the_manual_on_real_data(page, mirror, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYG_JP_DATA_MIRROR", str(mirror))
+    test_python_in_the_manual(page, tmp_path, monkeypatch)
+
+
+def test_the_manuals_sequential_runs_once(tmp_path):
+    (block,) = (block for block in blocks_of("docs/layer.md") if "Sequential(" in block)
+    (tmp_path / "script.py").write_text(block)
+    output = subprocess.check_output([sys.executable, "script.py"], cwd=tmp_path, text=True)
+    assert output == "torch.Size([2, 4])\n"
+
+
+def test_the_reference_has_every_setting_and_argument(tmp_path):
+    pytest.importorskip("pdoc")
+    runpy.run_path(str(ROOT / "docs/reference.py"))["main"](tmp_path)
+    text = "".join(page.read_text("utf-8") for page in tmp_path.rglob("*.html"))
+    described = set(", ".join(re.findall(r"<li><strong>([\w, ]+):</strong>", text)).split(", "))
+    for public in (LinkPredictor, JustPropagate, PropagationConv, LinkSplit, OGBLinks, read_edges):
+        assert set(inspect.signature(public).parameters) <= described
+        assert f'id="{public.__name__}"' in text
 
 
 def test_links_in_the_manual_lead_somewhere():

@@ -265,7 +265,7 @@ def test_a_batch_adds_no_false_links(ids):
     data = HeteroData(user={"num_nodes": USERS}, movie={"num_nodes": MOVIES})
     data[RATES].edge_index = edges = stars()[0]
     if ids:
-        data["user"].ids = [f"u{n}" for n in range(USERS)]
+        data["user"].ids = 1000 + torch.arange(USERS)
 
     class Latest(Incoming):
         def sample_from_nodes(self, index):

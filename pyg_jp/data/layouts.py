@@ -1,8 +1,9 @@
 """Brings PyG's other layouts into the one that the rest of this package reads."""
 
 import copy
-from typing import Any
+from typing import Any, TypeAlias
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch_geometric.data import Data, HeteroData, TemporalData
@@ -12,7 +13,7 @@ from pyg_jp.data.grades import name_strength
 from pyg_jp.data.keys import encode
 from pyg_jp.data.relation import LABEL_INDICES, Relation, relation_of
 
-AnyData = Data | HeteroData | TemporalData
+AnyData: TypeAlias = Data | HeteroData | TemporalData
 _COLUMNS = ("edge_weight", "edge_rating", "edge_time")
 
 
@@ -73,28 +74,24 @@ def _drop_foreign_labels(batch: Data | HeteroData) -> bool:
 
 def _in_place(store: Any) -> bool:
     """Whether a store's rows need no translation, which `ids` of their own also ensure."""
-    if "n_id" not in store:
+    if "n_id" not in store or "ids" in store:
         return True
     rows = torch.as_tensor(store["n_id"]).cpu()
-    if "ids" in store:
-        return len(store["ids"]) == len(rows)
     return rows.equal(torch.arange(len(rows), dtype=rows.dtype))
 
 
 def _translate(batch: Data | HeteroData, relation: Relation) -> None:
     """Puts the indices of `n_id` in the place of the batch's own."""
     if "e_id" in relation.store:  # With `disjoint`, an edge is sampled once for each seed.
-        _, edge = relation.store["e_id"].cpu().unique(return_inverse=True)
-        rows = torch.arange(len(edge))
-        _select(relation, rows.new_zeros(len(edge.unique())).scatter_(0, edge, rows))
-    hetero, rows = isinstance(batch, HeteroData), {}
+        _, first = np.unique(relation.store["e_id"].cpu().numpy(), return_index=True)
+        _select(relation, torch.from_numpy(first))
+    hetero, rows = isinstance(batch, HeteroData), dict[str, Tensor]()
     for name, store in batch.node_items() if hetero else [("node", batch.stores[0])]:
         if not _in_place(store):
             rows[name] = own = torch.as_tensor(store["n_id"]).cpu().long()
-            size = len(store["ids"]) if "ids" in store else max(own.tolist(), default=-1) + 1
             for key in {"x", "n_id"} & set(store):  # They have a row for each node of the batch.
                 del store[key]
-            store["num_nodes"] = size
+            store["num_nodes"] = int(own.max()) + 1
     for ends, store in batch.edge_items() if hetero else [(("node",), batch.stores[0])]:
         for key in {"edge_index", *LABEL_INDICES} & set(store):
             sides = zip((ends[0], ends[-1]), store[key].cpu().long(), strict=True)

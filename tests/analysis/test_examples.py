@@ -1,3 +1,4 @@
+import re
 import runpy
 from pathlib import Path
 
@@ -15,7 +16,11 @@ def example(name):
 def test_the_table_prints_what_the_predictor_measures(mirror, tmp_path, capsys):
     arguments = ["--root", str(tmp_path), "--dataset", "elect", "--steps", "2", "--seeds", "2"]
     example("lastfm.py")["main"](arguments)
-    rows = {line[:13].strip(): line[13:].split() for line in capsys.readouterr().out.splitlines()}
+    output = capsys.readouterr().out
+    moved, difference = map(float, re.findall(r"\d\.\de-\d+", output))
+    assert difference < 1e-4 * moved
+    rows = {line[:13].strip(): line[13:].split() for line in output.splitlines()}
+    assert "difference" not in rows and "short:" in rows["MF"] and "untuned" in rows["Our default"]
     assert {"Popularity", "MF", "LINE", "DeepWalk", "LightGCN", "Our default", "paper"} < set(rows)
 
     train, val, test = Elect(tmp_path).splits()

@@ -180,10 +180,12 @@ def test_explainer_masks_act_as_edge_weights():
 
 def test_import_is_lean_and_a_call_is_silent():
     program = """
-import sys, torch, pyg_jp, pyg_jp.datasets
+import sys, torch, torch_geometric
+before = set(sys.modules)  # With torchmetrics installed, PyG itself imports matplotlib.
+import pyg_jp, pyg_jp.datasets
 [getattr(pyg_jp, name) for name in pyg_jp.__all__]
 pyg_jp.PropagationConv()(torch.ones(2, 2), torch.tensor([[0, 1], [1, 0]]))
-print([name for name in ("ogb", "matplotlib") if name in sys.modules])
+print([name for name in ("ogb", "matplotlib") if name in sys.modules.keys() - before])
 """
     run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert (run.stdout, run.stderr) == ("[]\n", "")
