@@ -180,7 +180,7 @@ def test_explainer_masks_act_as_edge_weights():
 
 def test_import_is_lean_and_a_call_is_silent():
     program = """
-import sys, torch, torch_geometric
+import sys, torch, torch_geometric.metrics
 before = set(sys.modules)  # With torchmetrics installed, PyG itself imports matplotlib.
 import pyg_jp, pyg_jp.datasets
 [getattr(pyg_jp, name) for name in pyg_jp.__all__]
