@@ -19,6 +19,8 @@ from pyg_jp.machine import check_memory
 
 #: The attribute in which `LinkSplit` and the data sets record "train", "val" or "test".
 ROLE = "split_role"
+#: The attribute in which `LinkSplit` records its `by`.
+RULE = "split_rule"
 LABEL_INDICES = ("edge_label_index", "pos_edge_label_index", "neg_edge_label_index")
 
 

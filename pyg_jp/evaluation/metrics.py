@@ -1,5 +1,7 @@
 """Feeds rankings to PyG's metrics, and pair scores to scikit-learn's."""
 
+from typing import Any
+
 import torch
 from sklearn.metrics import average_precision_score, roc_auc_score
 from torch import Tensor
@@ -23,16 +25,28 @@ def ranking_metrics(
     padded = torch.full((len(predicted), min(k, width)), width)
     padded[:, : predicted.size(1)] = predicted.where(predicted >= 0, width)
     collection = metrics.LinkPredMetricCollection(
-        {name: RANKING[name](padded.size(1)) for name in names}
+        {name: _local(RANKING[name](padded.size(1))) for name in names}
     )
-    for metric in collection.values():
-        # With torchmetrics installed, `compute` would wait for every process and average them.
-        metric.distributed_available_fn = lambda: False
     collection.update(padded, truth)
     values = {name: float(value) for name, value in collection.compute().items()}
     if "precision" in values:  # Places beyond the last destination are misses.
         values["precision"] *= padded.size(1) / k
     return {f"{name}@{k}": values[name] for name in names}
+
+
+def catalogue_metrics(predicted: Tensor, degree: Tensor, k: int) -> dict[str, float]:
+    """The share of the destinations that the lists hold, and their mean number of links."""
+    # As one list, so that the padding of short ones counts for nothing.
+    listed, truth = predicted[predicted >= 0][None], torch.empty(2, 0, dtype=torch.long)
+    if listed.numel() == 0:
+        return {}
+    measures = {
+        "coverage": metrics.LinkPredCoverage(listed.numel(), len(degree)),
+        "popularity": metrics.LinkPredAveragePopularity(listed.numel(), degree.double()),
+    }
+    for measure in measures.values():
+        measure.update(listed, truth)
+    return {f"{name}@{k}": float(_local(measure).compute()) for name, measure in measures.items()}
 
 
 def pair_metrics(positive: Tensor, negative: Tensor, k: int) -> dict[str, float]:
@@ -50,3 +64,9 @@ def pair_metrics(positive: Tensor, negative: Tensor, k: int) -> dict[str, float]
     if len(negative) >= k:  # With fewer, every link would be a hit.
         result[f"hits@{k}"] = float((not_below < k).double().mean())
     return result
+
+
+def _local(metric: Any) -> Any:
+    """With torchmetrics installed, ``compute`` would wait for every process and pool them."""
+    metric.distributed_available_fn = lambda: False
+    return metric

@@ -16,7 +16,7 @@ import torch.distributed as dist
 
 from pyg_jp import LinkPredictor
 from pyg_jp.checkpoints.checkpoint import Checkpoint
-from pyg_jp.evaluation.metrics import ranking_metrics
+from pyg_jp.evaluation.metrics import catalogue_metrics, ranking_metrics
 from pyg_jp.nn.sampling import seeded
 from pyg_jp.training.loop import Run
 from pyg_jp.training.sharding import Shards
@@ -70,6 +70,7 @@ def foreign_group(folder, rank):
     # With torchmetrics, PyG's metrics would give both processes the mean.
     recall = ranking_metrics(torch.tensor([[rank]]), torch.tensor([[0], [1]]), 2, 1, ["recall"])
     assert recall == {"recall@1": rank}
+    assert catalogue_metrics(torch.tensor([[rank]]), torch.ones(2), 1)["coverage@1"] == 0.5
     assert seeded(0, torch.device("cuda")).device.type == "cpu"
 
     with patch.multiple(
