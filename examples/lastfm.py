@@ -148,9 +148,10 @@ def main(argv: Sequence[str] | None = None) -> None:
         settings = default.settings
         print(
             "\nOur default is LinkPredictor() as it comes, which is not one of the paper's methods."
-            f"\nIt scores by {' + '.join(settings['signals'])}. Its embedding is a LightGCN of "
-            f"{settings['num_layers']} layers,\ntrained by the same propagation, but with Adam, "
-            f"the {settings['loss']} loss and new negatives at each step."
+            f"\nIt blends these signals, with weights fitted on held-out links: "
+            f"{', '.join(default.blend)}.\nThe embedding is a LightGCN of {settings['num_layers']} "
+            "layers. It is trained by the same propagation,\nbut with Adam, the "
+            f"{settings['loss']} loss and new negatives at each step."
         )
     if not args.tune:
         print("To tune the paper's methods as it does, pass --tune.")

@@ -51,7 +51,7 @@ def test_ranks_share_the_state_and_give_the_one_process_model(count, tmp_path):
             p.history.to_frame() for p in (alone, LinkPredictor.load(tmp_path / f"{case} 0"))
         )
         pd.testing.assert_frame_equal(*(r.drop(columns="seconds") for r in records), rtol=1e-3)
-    whole = 3 * sum(value.numel() for value in alone.fitted.embedding.state().values())
+    whole = 3 * sum(value.numel() for value in alone.fitted.embedding.model.parameters())
     for rank in range(count):
         assert int((tmp_path / f"floats {rank}").read_text()) == pytest.approx(
             whole / count, rel=0.1
