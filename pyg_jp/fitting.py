@@ -145,6 +145,7 @@ class Fit:
             )
             if self.shards.rank == 0:
                 checkpoint.write(autosave.path)
+            self.shards.wait()
 
     def _evidence(self, links: Links, embedding: Embedding | None) -> Evidence:
         return Evidence(links, self.settings, self.shards.device, self.context.features, embedding)

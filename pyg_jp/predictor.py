@@ -5,7 +5,7 @@ import threading
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import pandas as pd
 import torch
@@ -19,6 +19,7 @@ from pyg_jp.checks import check_count, check_number
 from pyg_jp.data.context import context_of
 from pyg_jp.data.events import Events
 from pyg_jp.data.labels import held_out, training_events
+from pyg_jp.data.layouts import AnyData, standard
 from pyg_jp.data.links import Links
 from pyg_jp.data.sampling import with_non_links
 from pyg_jp.evaluation.baselines import BASELINES, Baseline
@@ -41,7 +42,6 @@ from pyg_jp.training.sharding import Shards, checked_device
 from pyg_jp.training.tuning import BUDGET
 from pyg_jp.updating import Update
 
-AnyData: TypeAlias = Data | HeteroData
 PathLike = str | os.PathLike[str]
 
 
@@ -114,7 +114,8 @@ class LinkPredictor:
         """
         if resume and checkpoint is None:
             raise ValueError("resume=True needs the checkpoint to resume from")
-        events = self._events(train).centred(self.given.get("neutral_rating"))
+        train, val = self._standard(train), None if val is None else self._standard(val)
+        events = self._events(train, val).centred(self.given.get("neutral_rating"))
         links, shards = Links.of(events), self._shards()
         held = None if val is None else held_out(val, links, edge_type=self._edge_type)
         validation = autosave = None
@@ -136,6 +137,7 @@ class LinkPredictor:
             (self._fitted, self.history), self.trials, self._journal = result, fit.trials, None
         if autosave and shards.rank == 0:
             self.save(autosave.path)
+        shards.wait()
         return self
 
     def update(self, data: AnyData, steps: int | None = None, *, replace: bool = False) -> Self:
@@ -146,12 +148,14 @@ class LinkPredictor:
             replace: A pair's new weight replaces its old one, in place of adding to it.
         """
         check_count("steps", steps or 0)
+        data = self._standard(data)
         events = self._events(data)
         context = context_of(data, Links.of(events), self._edge_type)
         return self._change("add", events, context, replace, steps)
 
     def remove(self, data: AnyData) -> Self:
         """Takes the graph's links out of the model. Their nodes stay."""
+        data = standard(data, directed=self.given["directed"], edge_type=self._edge_type)
         return self._change("remove", self._events(data))
 
     def forget(self, ids: Any, node_type: str | None = None) -> Self:
@@ -267,7 +271,7 @@ class LinkPredictor:
         check_count("non_links", non_links)
         check_count("max_sources", 1 if max_sources is None else max_sources, least=1)
         fitted, generator = self.fitted, torch.Generator().manual_seed(self.given["seed"])
-        held = held_out(split, fitted.links, edge_type=self._edge_type)
+        held = held_out(self._standard(split), fitted.links, edge_type=self._edge_type)
         report = Report(with_non_links(held, non_links, generator), fitted.links, ks, max_sources)
         result = report(fitted.novel(novelty))
         if not baselines:
@@ -361,8 +365,13 @@ class LinkPredictor:
     def _edge_type(self) -> Any:
         return self.given.get("edge_type")
 
-    def _events(self, data: AnyData) -> Events:
-        return training_events(data, directed=self.given["directed"], edge_type=self._edge_type)
+    def _standard(self, data: AnyData) -> Data | HeteroData:
+        names = ("directed", "edge_type", "weight_attr", "rating_attr")
+        return standard(data, **{name: self.given[name] for name in names if name in self.given})
+
+    def _events(self, data: Data | HeteroData, val: Data | HeteroData | None = None) -> Events:
+        directed = self.given["directed"]
+        return training_events(data, directed=directed, edge_type=self._edge_type, val=val)
 
     def _shards(self) -> Shards:
         return Shards.join(self.device, self.distributed)

@@ -32,6 +32,12 @@ class Settings:
     edge_type: tuple[str, str, str] | None = _setting(
         None, "The relation to predict, in a HeteroData that has several."
     )
+    weight_attr: str | None = _setting(
+        None, 'The edge attribute with weights, such as "edge_attr". Negative ones are dislikes.'
+    )
+    rating_attr: str | None = _setting(
+        None, 'The edge attribute with ratings, such as "rating". Low ones are dislikes.'
+    )
     signals: tuple[str, ...] = _setting(
         ("embedding", "paths", "popularity", "features", "relations", "recency"),
         'The kinds of evidence to blend. "auto" takes those that the graph has, of "embedding", '

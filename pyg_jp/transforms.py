@@ -16,6 +16,7 @@ from pyg_jp.checks import NoLinksError
 from pyg_jp.data import partition
 from pyg_jp.data.events import Events
 from pyg_jp.data.labels import HeldOut
+from pyg_jp.data.layouts import AnyData, standard
 from pyg_jp.data.links import Links, events_in
 from pyg_jp.data.partition import TEST, TRAIN, VAL
 from pyg_jp.data.relation import RULE, relation_of
@@ -51,6 +52,10 @@ class LinkSplit(BaseTransform):
         val_from: Splits at this time, in place of `by` and the sizes. It is a number, or a
             date such as `"2024-01-31"`, in UTC.
         test_from: Likewise. With only one of the two, the other part is empty.
+        weight_attr: The edge attribute that holds weights, such as `"edge_attr"`. The parts have
+            it as `edge_weight` and `edge_label_weight`.
+        rating_attr: The edge attribute that holds ratings, such as `"edge_label"`. The parts have
+            it as `edge_rating` and `edge_label_rating`.
     """
 
     def __init__(
@@ -67,6 +72,8 @@ class LinkSplit(BaseTransform):
         keep_reciprocal: bool = False,
         val_from: Any = None,
         test_from: Any = None,
+        weight_attr: str | None = None,
+        rating_attr: str | None = None,
     ) -> None:
         self.cuts = None
         if val_from is not None or test_from is not None:
@@ -89,13 +96,21 @@ class LinkSplit(BaseTransform):
         self.edge_type = edge_type
         self.add_negative_train_samples = add_negative_train_samples
         self.keep_reciprocal = keep_reciprocal
+        self.weight_attr, self.rating_attr = weight_attr, rating_attr
 
-    def forward(self, data: Data | HeteroData) -> tuple[Data | HeteroData, ...]:
+    def forward(self, data: AnyData) -> tuple[Data | HeteroData, ...]:
+        data = standard(
+            data,
+            directed=self.directed,
+            edge_type=self.edge_type,
+            weight_attr=self.weight_attr,
+            rating_attr=self.rating_attr,
+        )
         relation = relation_of(data, self.edge_type)
         if "edge_label" in relation.store and not relation.labelled:
             warnings.warn(
-                "LinkSplit replaces `edge_label` with 1 for every link. To keep ratings, store "
-                "them in `edge_weight`.",
+                "LinkSplit replaces `edge_label` with 1 for every link. To keep ratings, pass "
+                "`rating_attr='edge_label'`.",
                 stacklevel=3,
             )
         events = events_in(relation, self.directed)

@@ -34,7 +34,8 @@ def context_of(data: Data | HeteroData, links: Links, edge_type: Any = None) -> 
             features.append(Features(f"x of {nodes.name}", "features", side, matrix, columns))
         if "table" in store:
             tables |= dict.fromkeys(side, store["table"])
-    unused = [key for key in dict.fromkeys(keys) if key not in _READ and "edge_label" not in key]
+    read = _READ | {key for key in keys if relation.labelled and "edge_label" in key}
+    unused = [key for key in dict.fromkeys(keys) if key not in read]
     if isinstance(data, HeteroData):
         for name, found in _side_relations(data, relation, links, sides):
             features += found

@@ -1,5 +1,7 @@
 """Feeds rankings to PyG's metrics, and pair scores to scikit-learn's."""
 
+from typing import Any
+
 import torch
 from sklearn.metrics import average_precision_score, roc_auc_score
 from torch import Tensor
@@ -23,7 +25,7 @@ def ranking_metrics(
     padded = torch.full((len(predicted), min(k, width)), width)
     padded[:, : predicted.size(1)] = predicted.where(predicted >= 0, width)
     collection = metrics.LinkPredMetricCollection(
-        {name: RANKING[name](padded.size(1)) for name in names}
+        {name: _local(RANKING[name](padded.size(1))) for name in names}
     )
     collection.update(padded, truth)
     values = {name: float(value) for name, value in collection.compute().items()}
@@ -44,7 +46,7 @@ def catalogue_metrics(predicted: Tensor, degree: Tensor, k: int) -> dict[str, fl
     }
     for measure in measures.values():
         measure.update(listed, truth)
-    return {f"{name}@{k}": float(measure.compute()) for name, measure in measures.items()}
+    return {f"{name}@{k}": float(_local(measure).compute()) for name, measure in measures.items()}
 
 
 def pair_metrics(positive: Tensor, negative: Tensor, k: int) -> dict[str, float]:
@@ -62,3 +64,9 @@ def pair_metrics(positive: Tensor, negative: Tensor, k: int) -> dict[str, float]
     if len(negative) >= k:  # With fewer, every link would be a hit.
         result[f"hits@{k}"] = float((not_below < k).double().mean())
     return result
+
+
+def _local(metric: Any) -> Any:
+    """With torchmetrics installed, ``compute`` would wait for every process and pool them."""
+    metric.distributed_available_fn = lambda: False
+    return metric
