@@ -43,7 +43,7 @@ class Settings:
         'The kinds of evidence to blend. "auto" takes those that the graph has, of "embedding", '
         '"paths", "popularity", "features", "relations" and "recency".',
     )
-    neighbours: int = _setting(300, "The most similar destinations that paths keep for each.")
+    neighbours: int = _setting(200, "The most similar destinations that paths keep for each.")
     neutral_rating: float | None = _setting(
         None, "The rating that is neither a like nor a dislike. By default the middle of the scale."
     )
@@ -62,6 +62,9 @@ class Settings:
     )
     missing: float = _setting(0.0, 'With negatives="all", the share of true links that are absent.')
     group_size: int = _setting(1024, "The destinations that a source is compared with in a step.")
+    half_precision: bool = _setting(
+        True, "Scores a softmax's groups in bfloat16, on a CPU where that is faster."
+    )
     neg_weight: float = _setting(1.0, "The weight of non-links in the logistic loss.")
     dislike_weight: float = _setting(1.0, "The weight of a dislike, against a like's 1.")
     weight_decay: float = _setting(0.06, "The strength of regularisation.")
@@ -77,6 +80,7 @@ class Settings:
     def __post_init__(self) -> None:
         check_choice("optimizer", self.optimizer, ("adam", "sgd"))
         check_choice("bias", self.bias, (False, True))
+        check_choice("half_precision", self.half_precision, (False, True))
         check_choice("directed", self.directed, (False, True))
         check_count("embedding_dim", self.embedding_dim, least=1, most=2**16)
         check_count("negative_dims", self.negative_dims, most=self.embedding_dim)

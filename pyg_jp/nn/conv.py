@@ -128,11 +128,13 @@ class PropagationConv(MessagePassing):
     ) -> Tensor:
         """``P x`` or ``Pᵀ x`` by Horner's rule. ``P = Σ alpha_i Ãⁱ`` defaults to the method's."""
         alpha = x.new_tensor(self.method.alpha) if alpha is None else alpha
-        out = x * alpha[-1]
-        for order in reversed(range(len(alpha) - 1)):
-            out = self.hop(graph.normalized(self.method.norm, transpose), out)
-            out = out.addcmul_(x, alpha[order])
-        return out
+        if len(alpha) == 1:
+            return x * alpha[0]
+        matrix = graph.normalized(self.method.norm, transpose)
+        out = self.hop(matrix, x).mul_(alpha[-1])
+        for order in reversed(range(1, len(alpha) - 1)):
+            out = self.hop(matrix, out.addcmul_(x, alpha[order]))
+        return out.addcmul_(x, alpha[0])
 
     def hop(self, matrix: Matrix, x: Tensor) -> Tensor:
         """``matrix @ x``, as messages along its entries."""

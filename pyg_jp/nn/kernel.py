@@ -95,7 +95,8 @@ class Block:
     """The dense scores of some sources and destinations, and the way to push them apart.
 
     ``rows`` and ``cols`` list nodes, or are stacks of such lists for a stack of blocks, whose
-    scores go to ``space``. Each thread then works on a block of its own, which is a tenth faster.
+    scores go to ``space`` and have its type. Each thread then works on a block of its own, which
+    is a tenth faster.
     """
 
     #: Scores at once. Up to 16 MB they stay in the processor's cache between passes.
@@ -107,7 +108,9 @@ class Block:
         self, kernel: Kernel, rows: Tensor, cols: Tensor, unit: float = 1.0, space: OptTensor = None
     ) -> None:
         self.kernel, self.rows, self.cols = kernel, rows, cols
-        self.left, self.right = F.embedding(rows, kernel.left), F.embedding(cols, kernel.right)
+        dtype = kernel.left.dtype if space is None else space.dtype
+        self.left = F.embedding(rows, kernel.left).to(dtype)
+        self.right = F.embedding(cols, kernel.right).to(dtype)
         if space is None:
             scores = dense_scores(self.left / unit, self.right)
         else:
@@ -119,7 +122,8 @@ class Block:
         """Pushes by ``scale * value``. A scale for each row is applied to the narrow matrices."""
         kernel, rows, cols, factor = self.kernel, self.rows, self.cols, scale * -neg_weight
         own = self.left if kernel.left is kernel.right else F.embedding(rows, kernel.right)
-        to_rows, to_cols = (value @ self.right).mul_(factor), value.mT @ own.mul_(factor)
+        to_rows = (value @ self.right).to(factor.dtype).mul_(factor)
+        to_cols = (value.mT @ own.mul_(factor).to(value.dtype)).to(factor.dtype)
         for nodes, sent in ((rows, to_rows), (cols, to_cols)):
             kernel.messages.index_add_(0, nodes.flatten(), sent.flatten(0, -2))
         if kernel.observer:

@@ -13,6 +13,7 @@ from pyg_jp.nn.graph import Graph
 from pyg_jp.nn.kernel import Block, Kernel, Neighbourhoods, Sign
 from pyg_jp.ops.pairs import Pairs
 from pyg_jp.ops.sparse import Matrix
+from pyg_jp.ops.topk import fast_dtype
 
 LN2 = math.log(2)
 
@@ -89,7 +90,9 @@ def bpr(kernel: Kernel, links: Pairs, negatives: Pairs) -> Tensor:
     return -(weight * F.logsigmoid(margin)).sum()
 
 
-def softmax(kernel: Kernel, graph: Graph, group_size: int, generator: Generator | None) -> Tensor:
+def softmax(
+    kernel: Kernel, graph: Graph, group_size: int, generator: Generator | None, half: bool
+) -> Tensor:
     """``-Σ A_ui log softmax_i(S_u·)``. Every link pulls by A; u pushes i by ``d_u softmax_i``.
 
     Only the push is sampled: a source meets one random group of destinations. Its own links are
@@ -111,9 +114,11 @@ def softmax(kernel: Kernel, graph: Graph, group_size: int, generator: Generator 
     offset = mean + extra.log1p() + math.log(everyone / count)
     loss = demand @ (math.log(everyone) - (1 + extra) * offset)
 
-    for part, block in _blocks(kernel, groups, LN2):  # exp2 is twice as fast as exp.
+    # Sampling groups is far noisier than rounding their scores. exp2 is twice as fast as exp.
+    dtype = fast_dtype(kernel.left, groups.dst.size(1)) if half and count > 1 else None
+    for part, block in _blocks(kernel, groups, LN2, dtype):
         best = block.scores.amax(2, keepdim=True)
-        sums = block.scores.sub_(best).exp2_().sum(2, keepdim=True)
+        sums = block.scores.sub_(best).exp2_().sum(2, keepdim=True).to(mean.dtype)
         others = sums.log().add_(best, alpha=LN2)
         total = torch.logaddexp(others, own[part])
         loss += (weights[part] * total).sum()
@@ -125,14 +130,14 @@ def softmax(kernel: Kernel, graph: Graph, group_size: int, generator: Generator 
 
 
 def _blocks(
-    kernel: Kernel, groups: sampling.Groups, unit: float
+    kernel: Kernel, groups: sampling.Groups, unit: float, dtype: torch.dtype | None = None
 ) -> Iterator[tuple[tuple[slice, slice], Block]]:
     """Parts of ``groups.src``, and their scores in this ``unit``."""
     (count, height), width = groups.src.shape, groups.dst.size(1)
     stack = min(count, Block.STACK)
     tall = max(Block.SCORES // (stack * width), 64)
     tall = -(-height // -(-height // tall)) if height else 1  # Equal parts, with no sliver.
-    space = kernel.left.new_empty(stack * tall * width)
+    space = kernel.left.new_empty(stack * tall * width, dtype=dtype)
     for first, top in itertools.product(range(0, count, stack), range(0, height, tall)):
         some, rows = slice(first, first + stack), slice(top, top + tall)
         block = Block(kernel, groups.src[some, rows], groups.dst[some], unit, space)

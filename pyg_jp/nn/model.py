@@ -39,6 +39,7 @@ class JustPropagate(LightGCN):
             (``"fixed"``), every non-link (``"all"``), or all within random ``"groups"``.
         missing: With ``negatives="all"``, the share of true links that the graph is taken to lack.
         group_size: The destinations in one group, of the softmax loss or of negatives.
+        half_precision: Scores a softmax's groups in bfloat16, on a CPU where that is faster.
         negative_dims: Counts this many dimensions negatively, so that unlike nodes can link.
         bias, bias_decay: Adds ``b_u + b_v`` to each score, with a weight decay of its own.
         seed: Fixes the start and all sampling. By default they follow torch's global seed.
@@ -64,6 +65,7 @@ class JustPropagate(LightGCN):
         negatives: str = "uniform",
         missing: float = 0.0,
         group_size: int = 1024,
+        half_precision: bool = False,
         negative_dims: int = 0,
         bias: bool = False,
         bias_decay: float = 0.0,
@@ -86,7 +88,7 @@ class JustPropagate(LightGCN):
 
         self.init_std, self.seed, self.num_src = init_std, seed, num_src
         self.decay, self.bias_decay = decay, bias_decay
-        self.objective = Objective(loss, negatives, group_size, missing)
+        self.objective = Objective(loss, negatives, group_size, missing, half_precision)
         self.all_reduce = all_reduce
         with torch.random.fork_rng(devices=[], enabled=seed is not None):
             alpha = torch.tensor(method.alpha) if alpha is None else alpha

@@ -25,6 +25,7 @@ class Objective:
     negatives: str
     group_size: int
     missing: float
+    half_precision: bool
     #: The seed of fixed negatives: the same links always get the same ones.
     fixed_seed: int | None = None
     _fixed: tuple[Pairs, Pairs] | None = field(default=None, repr=False)
@@ -68,7 +69,9 @@ class Objective:
         """Sends K+ and K- to the kernel, and returns the loss."""
         if self.loss == "softmax":
             supervised = graph if batch is None else _graph_of(batch, graph)
-            return losses.softmax(kernel, supervised, self.group_size, generator)
+            return losses.softmax(
+                kernel, supervised, self.group_size, generator, self.half_precision
+            )
         links = batch or graph.pairs
         if self.loss == "bpr":
             return losses.bpr(kernel, links, negatives or self._draw(graph, links, generator))

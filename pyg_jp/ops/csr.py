@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.sparse as sp
 import torch
-from sparse_dot_topn import sp_matmul_topn
+from sparse_dot_topn import sp_matmul, sp_matmul_topn
 from torch import Tensor
 
 from pyg_jp.ops.sparse import product
@@ -18,14 +18,14 @@ def row_products(a: sp.csr_array, b: sp.csr_array, i: np.ndarray, j: np.ndarray)
     Each entry of the shorter row is sought in the longer, so a hub costs only its logarithm.
     """
     shorter = np.diff(a.indptr)[i] <= np.diff(b.indptr)[j]
-    products = np.zeros(len(i), np.float32)
-    products[shorter] = _walk(a, b, i[shorter], j[shorter])
-    products[~shorter] = _walk(b, a, j[~shorter], i[~shorter])
-    return products
+    sums = np.zeros(len(i), np.float32)
+    sums[shorter] = _walk(a, b, i[shorter], j[shorter])
+    sums[~shorter] = _walk(b, a, j[~shorter], i[~shorter])
+    return sums
 
 
 def _walk(short: sp.csr_array, long: sp.csr_array, i: np.ndarray, j: np.ndarray) -> np.ndarray:
-    products = np.zeros(len(i), np.float32)
+    sums = np.zeros(len(i), np.float32)
     work = np.diff(short.indptr)[i].cumsum()
     for part in np.split(np.arange(len(i)), np.flatnonzero(np.diff(work // LOOKUPS)) + 1):
         walked = short[i[part]].tocoo()
@@ -33,14 +33,21 @@ def _walk(short: sp.csr_array, long: sp.csr_array, i: np.ndarray, j: np.ndarray)
             # SciPy searches by bisection only where it is asked for many of a matrix's entries.
             rows, slot = np.unique(j[part], return_inverse=True)
             found = long[rows][slot[walked.row], walked.col]
-            products[part] = np.bincount(walked.row, walked.data * found, len(part))
-    return products
+            sums[part] = np.bincount(walked.row, walked.data * found, len(part))
+    return sums
 
 
 @torch.no_grad()
 def times_dense(a: sp.csr_array, x: np.ndarray) -> Tensor:
     """``a @ x`` on all cores."""
     return product(*map(torch.from_numpy, (a.indptr, a.indices, a.data, x)))
+
+
+def products(a: sp.csr_array, b: sp.csr_array) -> sp.csr_array:
+    """``a @ b`` on all cores."""
+    if a.shape[0] < 64 or a.nnz == 0 or b.nnz == 0:  # The threaded product copies b's indices.
+        return a @ b
+    return sp.csr_array(sp_matmul(sp.csr_matrix(a), sp.csr_matrix(b), torch.get_num_threads()))
 
 
 def strongest_products(a: sp.csr_array, b: sp.csr_array, count: int) -> sp.csr_array:
@@ -66,4 +73,5 @@ def over(degree: np.ndarray, power: float = 1.0) -> sp.dia_array:
 
 
 def one_row(columns: np.ndarray, values: np.ndarray, width: int) -> sp.csr_array:
-    return sp.csr_array((values, columns, [0, len(columns)]), (1, width), dtype=np.float32)
+    parts = values.astype(np.float32), columns.astype(np.int32), np.int32([0, len(columns)])
+    return sp.csr_array(parts, (1, width))

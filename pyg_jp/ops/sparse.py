@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric import EdgeIndex
 
-#: Numbers in one piece of a large product. The allocator recycles a piece, but maps a large
-#: matrix anew, and faulting in its small pages took a sixth of a step.
+from pyg_jp.ops import memory
+
+#: Numbers in one piece of a large product. The allocator recycles that much by itself.
 PIECE = 2**20
 
 
@@ -75,7 +75,7 @@ def product(ptr: Tensor, col: Tensor, value: Tensor, x: Tensor) -> Tensor:
     count, width = len(ptr) - 1, x.size(1)
     if count * width <= 2 * PIECE or not x.is_cpu:
         return _bags(ptr, col, value, x)
-    out, height = _on_huge_pages(count, width, x.dtype), PIECE // width + 1
+    out, height = memory.empty(count, width, x.dtype), PIECE // width + 1
     for start in range(0, count, height):
         rows = ptr[start : start + height + 1]
         low, high = int(rows[0]), int(rows[-1])
@@ -89,11 +89,3 @@ def _bags(ptr: Tensor, col: Tensor, value: Tensor, x: Tensor) -> Tensor:
     return F.embedding_bag(
         col, x.contiguous(), ptr, mode="sum", per_sample_weights=value, include_last_offset=True
     )
-
-
-def _on_huge_pages(height: int, width: int, dtype: torch.dtype) -> Tensor:
-    """An empty matrix that is quicker to map and to read. NumPy asks for them; torch does not."""
-    size = height * width * dtype.itemsize
-    raw = torch.from_numpy(np.empty(size + 64, np.uint8))
-    start = -raw.data_ptr() % 64  # So that rows begin on a cache line.
-    return raw[start : start + size].view(dtype).view(height, width)

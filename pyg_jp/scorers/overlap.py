@@ -8,7 +8,7 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor
 
-from pyg_jp.ops.csr import row_products
+from pyg_jp.ops.csr import products, row_products
 from pyg_jp.scorers.base import Newcomer, Scorer, Share
 
 
@@ -35,14 +35,14 @@ class Overlap(Scorer):
         return self._squashed(row_products(*self._sorted, src.numpy(), dst.numpy()) / self.unit)
 
     def rows(self, src: Tensor) -> Tensor:
-        return self._rows(self.left[src.numpy()])
+        return torch.from_numpy(self._counts(self.left[src.numpy()]).toarray())
 
     def row_for(self, newcomer: Newcomer) -> Tensor:
         if self.start is None:
             return torch.zeros(self.right.shape[1])
         left = self.start(newcomer)
         left.resize((1, self.right.shape[0]))
-        return self._rows(left)[0]
+        return torch.from_numpy(self._counts(left).toarray()[0])
 
     def shares(self, src: int, dst: int) -> list[Share]:
         """The logarithm is shared among the links in proportion to what they add under it."""
@@ -56,10 +56,19 @@ class Overlap(Scorer):
         others = [] if own.all() else [Share("links of dst", value[~own].sum())]
         return [Share("link", value[own], via[own].long()), *others]
 
-    def _rows(self, left: sp.csr_array) -> Tensor:
-        counts = (left / self.unit) @ self.right
+    def add_rows(self, out: Tensor, src: Tensor, weight: float) -> None:
+        # Few cells are filled, so scattering them beats adding a dense matrix.
+        counts = self._counts(self.left[src.numpy()])
+        starts = np.arange(len(src), dtype=np.int64) * out.stride(0)
+        cells = torch.from_numpy(starts.repeat(np.diff(counts.indptr)) + counts.indices)
+        flat = out.as_strided((max((len(out) - 1) * out.stride(0) + out.size(1), 0),), (1,))
+        values = torch.from_numpy(counts.data).mul_(weight)
+        flat.scatter_add_(0, cells.to(out.device), values.to(out))
+
+    def _counts(self, left: sp.csr_array) -> sp.csr_array:
+        counts = products(left * (1 / self.unit), self.right)
         self._squashed(counts.data)
-        return torch.from_numpy(counts.toarray()).float()
+        return counts
 
     @staticmethod
     def _squashed(counts: np.ndarray) -> Tensor:

@@ -55,7 +55,7 @@ class Evidence:
         by_link: bool = True,
     ) -> Overlap:
         """An ``Overlap`` whose unit is its mean entry, so that no weight depends on the scale."""
-        left, right = left.tocsr(), right.tocsr()
+        left, right = (side.tocsr().astype(np.float32, copy=False) for side in (left, right))
 
         def unit() -> Tensor:
             some = np.random.default_rng(0).permutation(left.shape[0])[:SAMPLE]

@@ -85,7 +85,7 @@ class _Timeline:
             follows += sp.csr_array((np.full(same.sum(), 1 / gap, np.float32), pairs), (size, size))
         toll = over(np.bincount(what, minlength=size), 0.5)
         follows = (toll @ (follows + BACKWARD * follows.T) @ toll).tocsr()
-        return strongest(follows, 3 * self.evidence.settings.neighbours)
+        return strongest(follows, 5 * self.evidence.settings.neighbours)
 
 
 def _faded(newcomer: Newcomer) -> Newcomer:

@@ -12,6 +12,7 @@ from tqdm.auto import tqdm
 
 from pyg_jp.checks import DivergenceError
 from pyg_jp.data.links import Links
+from pyg_jp.ops.memory import recycling
 from pyg_jp.scorers.base import Scorer
 from pyg_jp.scorers.embedding import Embedding, graph_of, model_of, model_with
 from pyg_jp.settings import Settings
@@ -87,7 +88,7 @@ class Run:
         seconds = history[-1]["seconds"] if history else time.perf_counter() - self.began
         quiet = True if self.shards.rank else None  # None shows the bar on a terminal only.
         look = {"desc": "fit", "disable": quiet, "leave": False, "delay": BAR_DELAY}
-        with tqdm(total=self.steps, initial=len(history), **look) as bar:
+        with tqdm(total=self.steps, initial=len(history), **look) as bar, recycling():
             while len(history) < int(until * self.steps) and self.progress.stale < self.patience:
                 started = time.perf_counter()
                 measured = self._step(record)
