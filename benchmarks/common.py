@@ -48,6 +48,12 @@ def _with_peak(work: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
     return result, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
 
 
+def list_recall(lists: pd.DataFrame, truth: pd.DataFrame) -> float:
+    """The mean share of each source's true links that its list holds."""
+    hits = truth.merge(lists[["src", "dst"]]).src.value_counts()
+    return float((hits / truth.src.value_counts()).fillna(0).mean())
+
+
 def show(title: str, table: pd.DataFrame | pd.Series | dict[str, Any]) -> str:
     table = pd.Series(table) if isinstance(table, dict) else table
     text = (

@@ -68,17 +68,25 @@ def table(path: str, folder: Folder, seed: int, **options: Any) -> Split:
     return split(read_edges(Path(folder, path), **options), seed, options.get("directed", False))
 
 
-def lists(path: str, folder: Folder, seed: int) -> Split:
+def read_lists(path: str, folder: Folder) -> pd.DataFrame:
     """A line for each user: an id or a count, and then the items."""
     lines = Path(folder, path).read_text().splitlines()
     rows = [(user, int(item)) for user, line in enumerate(lines) for item in line.split()[1:]]
-    return split(read_edges(pd.DataFrame(rows, columns=["user", "item"])), seed)
+    return pd.DataFrame(rows, columns=["user", "item"])
+
+
+def lists(path: str, folder: Folder, seed: int) -> Split:
+    return split(read_edges(read_lists(path, folder)), seed)
+
+
+def citations(name: str, folder: Folder) -> Data:
+    with TemporaryDirectory() as root:
+        shutil.copytree(Path(folder, "planetoid", name, "raw"), Path(root, name, "raw"))
+        return Planetoid(root, name)[0]
 
 
 def planetoid(name: str, folder: Folder, seed: int) -> Split:
-    with TemporaryDirectory() as root:
-        shutil.copytree(Path(folder, "planetoid", name, "raw"), Path(root, name, "raw"))
-        data = Planetoid(root, name)[0]
+    data = citations(name, folder)
     return split(Data(edge_index=data.edge_index, num_nodes=data.num_nodes), seed)
 
 
@@ -131,6 +139,8 @@ def two_ratings(folder: Folder, seed: int) -> Split:
         neg_sampling_ratio=1.0,
         add_negative_train_samples=False,
     )(data)
+    for store in train.edge_stores:  # The times only served to make the split.
+        del store["time"]
     return train, test
 
 

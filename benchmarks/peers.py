@@ -1,116 +1,113 @@
-"""Recall against training time and peak memory, beside the fastest peers, then a step's costs."""
+"""Recall against the time from Gowalla's links to everyone's top 20, beside the fastest peers.
 
-import math
-import os
-import warnings
+Peers are tuned on a tenth of the training links. Times are medians of three runs that take turns.
+"""
+
+import itertools
+import statistics
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
-import steps
-from common import in_new_process, parser, show
-from contestants import CONTESTANTS, Clock
+import scipy.sparse as sp
+import similaripy
+import torch
+from common import list_recall, parser, show, timed
+from graphs import GRAPHS, split
 from matplotlib.figure import Figure
+from simple import als, matrix_of
+from threadpoolctl import threadpool_limits
+from torch_geometric.data import HeteroData
 
-from pyg_jp import datasets
-from pyg_jp.data.labels import held_out, training_links
-from pyg_jp.evaluation.report import report
-from pyg_jp.evaluation.validation import validation_of
-from pyg_jp.scorers.base import Scorer
+from pyg_jp import LinkPredictor
+from pyg_jp.data.labels import training_links
 
-OURS, ALS = "pyg_jp default", "implicit ALS"
-
-
-def tune(name: str, options: Any) -> dict[str, Any]:
-    """The contestant's best settings on a tenth of the training links."""
-    contestant = CONTESTANTS[name]
-    if not contestant.grid:
-        return contestant.settings
-    warnings.filterwarnings("ignore", "Sparse")
-    train, val, _ = getattr(datasets, options.dataset)(options.root).splits(num_val=0.1)
-    validation, values = validation_of("recall@20", held_out(val, training_links(train)), 0), []
-    for settings in contestant.candidates():
-        budget = options.budget if contestant.budgeted else math.inf
-        clock = Clock(lambda _, scorer: values.append(validation(scorer)), budget, curve=False)
-        contestant.train(train, clock, options.device, **settings)
-        print(f"{name} {settings}: validation recall@20 {values[-1]:.4f}", flush=True)
-    return contestant.candidates()[values.index(max(values))]
+Method = Callable[[HeteroData], pd.DataFrame]
+OURS: dict[str, dict[str, Any]] = {
+    "default": {},
+    "fast": {"max_steps": 20, "neighbours": 100},
+    "paths alone": {"signals": ["paths"], "neighbours": 100},
+    "embedding alone": {"signals": ["embedding"]},
+}
 
 
-def race(name: str, settings: dict[str, Any], options: Any) -> list[dict[str, Any]]:
-    warnings.filterwarnings("ignore", "Sparse")
-    train, _, test = getattr(datasets, options.dataset)(options.root).splits()
-    links, contestant, curve = training_links(train), CONTESTANTS[name], []
-    held = held_out(test, links)
-
-    def record(seconds: float, scorer: Scorer) -> None:
-        metrics = report(scorer, held, links, 20)
-        wanted = {key: metrics[key] for key in ("recall@20", "ndcg@20")}
-        curve.append({"name": name, "seconds": seconds} | wanted)
-
-    clock = Clock(record, options.budget if contestant.budgeted else math.inf, curve=True)
-    if name in (OURS, ALS):  # The ratios are read off these two curves.
-        clock.growth = 1.1
-    contestant.train(train, clock, options.device, **settings)
-    return curve
+def ours(train: HeteroData, **settings: Any) -> pd.DataFrame:
+    return LinkPredictor(**settings).fit(train).recommend(k=20)
 
 
-def ratios(curves: pd.DataFrame, goal: float) -> dict[str, float]:
-    ours, als = curves[curves.name == OURS], curves[curves.name == ALS].iloc[-1]
-    return {
-        f"our time to {label} / ALS's time": ours.seconds[ours["recall@20"] >= recall].min()
-        / als.seconds
-        for label, recall in (("ALS's recall", als["recall@20"]), (f"{goal:.3f}", goal))
-    }
+def implicit_als(train: HeteroData, **settings: Any) -> pd.DataFrame:
+    known = sp.csr_matrix(matrix_of(training_links(train)))
+    model, users = als(known, factors=64, **settings), np.arange(known.shape[0])
+    with threadpool_limits(1, "blas"):
+        items, _ = model.recommend(users, known, N=20)
+    return pd.DataFrame({"src": users.repeat(20), "dst": items.ravel()})
 
 
-def plot(curves: pd.DataFrame, title: str) -> Figure:
-    figure = Figure(figsize=(8.5, 4.6), dpi=110, layout="constrained")
+def rp3beta(train: HeteroData, **settings: Any) -> pd.DataFrame:
+    known = sp.csr_matrix(matrix_of(training_links(train)))
+    quiet = {"verbose": False, "num_threads": torch.get_num_threads()}
+    similar = similaripy.rp3beta(known.T, **settings, **quiet)
+    lists = similaripy.dot_product(known, similar, k=20, filter_cols=known, **quiet).tocoo()
+    return pd.DataFrame({"src": lists.row, "dst": lists.col})[lists.data > 0]
+
+
+def recall(lists: pd.DataFrame, test: HeteroData) -> float:
+    store = test["to"]
+    pairs = store.edge_label_index[:, store.edge_label > 0]
+    truth = pd.DataFrame(pairs.T.numpy(), columns=["src", "dst"])
+    return list_recall(lists, truth)
+
+
+def tuned(method: Callable[..., pd.DataFrame], train: HeteroData, **grid: Any) -> Method:
+    kept, val = split(train, 100)
+    tried = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
+    best = max(tried, key=lambda settings: recall(method(kept, **settings), val))
+    print(f"{method.__name__}: {best}, the best of {len(tried)}", flush=True)
+    return partial(method, **best)
+
+
+def plot(table: pd.DataFrame) -> Figure:
+    figure = Figure(figsize=(7.5, 4.2), dpi=110, layout="constrained")
     axes = figure.subplots()
-    for number, (name, curve) in enumerate(curves.groupby("name", sort=False)):
-        style = {"linestyle": "-" if str(name).startswith("pyg_jp") else "--", "marker": "o"}
-        style |= {"linewidth": 3 if name == OURS else 1.3, "markersize": 4 if len(curve) > 1 else 8}
-        color = "black" if name == OURS else f"C{(number - 1) % 10}"
-        axes.plot(curve.seconds, curve["recall@20"], label=name, color=color, **style)
-    axes.set(xscale="log", xlabel="training time with preparation (s)", ylabel="test Recall@20")
-    axes.xaxis.set_major_formatter("{x:g}")
-    axes.set_title(title)
+    for name, (recall_at_20, seconds) in table.iterrows():
+        axes.plot(seconds, recall_at_20, "o", color="black" if "pyg_jp" in str(name) else "C1")
+        axes.annotate(str(name), (seconds, recall_at_20), (6, -3), textcoords="offset points")
+    axes.set(xlabel="seconds from links to everyone's top 20", ylabel="test Recall@20 on Gowalla")
+    axes.set_xlim(0, 1.3 * table.seconds.max())
     axes.grid(alpha=0.3)
-    figure.legend(loc="outside right center", frameon=False)
     return figure
 
 
 def main() -> None:
-    arguments = parser(__doc__, CONTESTANTS | steps.PARTS)
-    arguments.add_argument("--dataset", default="Gowalla", choices=["Gowalla", "LastFM2K"])
-    arguments.add_argument("--budget", type=float, default=45, help="seconds for open-ended runs")
-    arguments.add_argument("--goal", type=float, default=0.18, help="a recall to time the way to")
-    arguments.add_argument("--device", default="cpu", help="for ours and PyG's; implicit uses CPU")
+    arguments = parser(__doc__)
+    arguments.add_argument("--device", default="cpu", help="for ours; the peers use the CPU")
     arguments.add_argument("--out", type=Path, default=Path("build/benchmark"))
     options = arguments.parse_args()
-    options.out.mkdir(parents=True, exist_ok=True)
-    # implicit has threads of its own, and OpenBLAS under them must not. torch does not use it.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    train, test = GRAPHS["Gowalla"](options.root, 0)
+    methods: dict[str, Method] = {
+        f"pyg_jp {name}": partial(ours, device=options.device, **settings)
+        for name, settings in OURS.items()
+    }
+    methods["RP3beta"] = tuned(
+        rp3beta, train, alpha=(0.5, 0.75, 1), beta=(0.2, 0.35, 0.5), k=(100, 200)
+    )
+    full = tuned(implicit_als, train, alpha=(30, 90, 270), regularization=(10, 60, 200))
+    methods |= {f"ALS, {n} iterations": partial(full, iterations=n) for n in (4, 15)}
 
-    points, rows, texts = [], {}, []
-    for name in (name for name in options.only if name in CONTESTANTS):
-        settings, _ = in_new_process(tune, name, options)
-        curve, peak = in_new_process(race, name, settings, options)
-        points += curve
-        chosen = {key: settings[key] for key in CONTESTANTS[name].grid}
-        rows[name] = curve[-1] | {"peak GB": peak, "chosen": chosen or ""}
-    if rows:
-        curves = pd.DataFrame(points)
-        curves.to_csv(options.out / "curves.csv", index=False)
-        plot(curves, options.dataset).savefig(options.out / "recall_time.png")
-        texts.append(
-            show(options.dataset, pd.DataFrame(rows).T.drop(columns="name").infer_objects())
-        )
-    if {OURS, ALS} <= rows.keys():
-        texts.append(show("Against ALS", ratios(curves, options.goal)))
-    for part in (name for name in options.only if name in steps.PARTS):
-        texts.append(show(f"Gowalla: {part}", in_new_process(steps.measure, options.root, part)[0]))
-    (options.out / "table.txt").write_text("\n".join(texts) + "\n")
+    recalls, seconds = {}, {name: [] for name in methods}
+    for _, (name, method) in itertools.product(range(3), methods.items()):
+        spent, lists = timed(partial(method, train))
+        seconds[name].append(spent)
+        recalls[name] = recall(lists, test)
+    table = pd.DataFrame(
+        {"recall": recalls, "seconds": {n: statistics.median(s) for n, s in seconds.items()}}
+    )
+    show("Gowalla", table)
+    options.out.mkdir(parents=True, exist_ok=True)
+    plot(table).savefig(options.out / "recall_time.png")
 
 
 if __name__ == "__main__":

@@ -1,11 +1,11 @@
-"""The default step's time and the peak memory on generated power-law graphs of two sizes."""
+"""A default fit's time and peak memory on generated power-law graphs of two sizes."""
 
 import argparse
 
 import pandas as pd
 import psutil
 import torch
-from common import in_new_process, show
+from common import in_new_process, show, timed
 from torch_geometric.data import HeteroData
 
 from pyg_jp import LinkPredictor
@@ -28,23 +28,23 @@ def generate(links: int) -> HeteroData:
     return data
 
 
-def measure(links: int, steps: int) -> dict[str, float]:
+def measure(links: int) -> dict[str, float]:
     data = generate(links)
     before = psutil.Process().memory_info().rss / 1e9
-    predictor = LinkPredictor(steps=steps).fit(data)
+    seconds, predictor = timed(lambda: LinkPredictor().fit(data))
     history, fitted = predictor.history.to_frame(), predictor.fitted
     return {
         "links": fitted.links.num_links,
         "nodes": data.num_nodes,
         "step, s": history.seconds.diff().median(),
-        "preparation and first step, s": history.seconds[0],
+        "fit, s": seconds,
         "GB before the fit": before,
         "estimated GB for the fit": memory.estimate(fitted.links, fitted.settings) / 1e9,
     }
 
 
-def compare(sizes: list[int], steps: int) -> pd.DataFrame:
-    runs = [in_new_process(measure, links, steps) for links in sizes]
+def compare(sizes: list[int]) -> pd.DataFrame:
+    runs = [in_new_process(measure, links) for links in sizes]
     rows = [row | {"peak GB": peak} for row, peak in runs]
     table = pd.DataFrame(rows, index=["small", "large"]).T
     return table.assign(ratio=table.large / table.small)
@@ -53,10 +53,8 @@ def compare(sizes: list[int], steps: int) -> pd.DataFrame:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--links", type=int, nargs=2, default=[3_000_000, 30_000_000])
-    parser.add_argument("--steps", type=int, default=8)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=1)
     options = parser.parse_args()
     # The sizes take turns, because the speed of a shared machine drifts.
-    rounds = [compare(options.links, options.steps) for _ in range(options.rounds)]
+    rounds = [compare(options.links) for _ in range(options.rounds)]
     show("Generated graphs, medians of the rounds", pd.concat(rounds).groupby(level=0).median())
-    show("The step in each round", pd.concat(rounds).loc[["step, s"]].reset_index(drop=True))

@@ -1,20 +1,20 @@
-"""Fold-in and update against retraining, and whether explanations name what matters."""
+"""Histories and updates against retraining, and the time of one answer."""
 
 import copy
+from pathlib import Path
 
 import pandas as pd
 import torch
 from common import median_seconds, parser, show, timed
+from graphs import GRAPHS, read_lists
 
-from pyg_jp import LinkPredictor
+from pyg_jp import LinkPredictor, read_edges
 from pyg_jp.data.labels import held_out, training_links
-from pyg_jp.datasets import Gowalla, LastFM2K
-from pyg_jp.scorers.embedding import Embedding, graph_of
 
 
-def fold_in(root: str) -> dict[str, float]:
+def fold_in(root: Path) -> dict[str, float]:
     """Recall@20 of a tenth of LastFM's users, left out of training or not, over five seeds."""
-    train, _, test = LastFM2K(root).splits()
+    train, test = GRAPHS["LastFM"](root, 0)
     links = training_links(train)
     known, truth = (
         pd.Series(part.index[1]).groupby(part.index[0].numpy()).agg(set)
@@ -38,59 +38,54 @@ def fold_in(root: str) -> dict[str, float]:
     return dict(recall) | {"fold-in / retrained": recall["fold-in"] / recall["retrained"]}
 
 
-def update(root: str) -> dict[str, float]:
-    """Gowalla without a random 10% of its links and 2% of its users, which are then added."""
-    train, _, test = Gowalla(root).splits()
-    links, generator = training_links(train), torch.Generator().manual_seed(0)
-    late = torch.rand(links.num_links, generator=generator) < 0.1
-    late |= (torch.rand(links.src.size, generator=generator) < 0.02)[links.index[0]]
-    stale, new = LinkPredictor().fit(links.select(~late).to_data()), links.select(late).to_data()
-    updated = copy.deepcopy(stale)
-    update_seconds, _ = timed(lambda: updated.update(new))
-    fit_seconds, retrained = timed(lambda: LinkPredictor().fit(train))
-    models = {"stale": stale, "updated": updated, "retrained": retrained}
-    recall = {name: model.evaluate(test)["recall@20"] for name, model in models.items()}
-
-    history = links.index[1, links.index[0] == 0]
-    ask = {"one": lambda: retrained.recommend(history=history, k=20)}
-    first, later = timed(ask["one"])[0], median_seconds(ask, 20)["one"]
-    gap = recall["retrained"] - recall["stale"]
-    return recall | {
-        "share of the gap recovered": (recall["updated"] - recall["stale"]) / gap,
-        "update time / fit time": update_seconds / fit_seconds,
-        "fit time / one fold-in": fit_seconds / later,
-        "fit time / the first fold-in": fit_seconds / first,
+def updates(root: Path) -> pd.DataFrame:
+    tables = {
+        "MovieLens": pd.read_csv(root / "movielens/ratings.csv", usecols=[0, 1]),
+        "CiteULike": read_lists("citeulike_t/users.dat", root),
     }
+    return pd.DataFrame({name: _updates(table) for name, table in tables.items()})
 
 
-def explain(root: str) -> dict[str, float]:
-    """How far 200 LastFM users' top scores fall when a link is cut and the rest propagate anew."""
-    predictor = LinkPredictor().fit(LastFM2K(root).splits()[0])
-    fitted, rows = predictor.fitted, []
-    for user, item, _, score in predictor.recommend(k=1).sample(200, random_state=0).to_numpy():
-        user, item = int(user), int(item)
-        table = predictor.explain(user, item)
-        row, via = {"error of the sum": abs(table.contribution.sum() - score)}, table.via.dropna()
-        for name, cut in {
-            "top": via[:1],
-            "random": via.sample(frac=1, random_state=user)[:1],
-        }.items():
-            keep = (fitted.links.index[0] != user) | ~torch.isin(
-                fitted.links.index[1], torch.tensor(cut.tolist(), dtype=torch.long)
-            )
-            graph = graph_of(fitted.links.select(keep), fitted.settings, predictor.device)
-            factors = Embedding(fitted.embedding.model, graph)
-            row[f"drop without the {name} link"] = score - float(
-                factors.src[user] @ factors.dst[item]
-            )
-        rows.append(row)
-    table = pd.DataFrame(rows)
-    return dict(table.mean()) | {"error of the sum": table["error of the sum"].max()}
+def _updates(table: pd.DataFrame) -> dict[str, float]:
+    """A tenth of the links is the test. The model gets the last of the others in 100 batches."""
+    table = table.sample(frac=1, random_state=0)
+    test, train = read_edges(table[: len(table) // 10]), table[len(table) // 10 :]
+    retrained = LinkPredictor().fit(read_edges(train)).evaluate(test)["recall@20"]
+    row = {}
+    for name, size in (("0.5%", len(train) // 200), ("five links", 5)):
+        first = len(train) - 100 * size
+        data = read_edges(train[:first])
+        fit_seconds, predictor = timed(lambda: LinkPredictor().fit(data))
+        start, seconds = copy.deepcopy(predictor), []
+        for top in range(first, len(train), size):
+            batch = read_edges(train[top : top + size])
+            seconds.append(timed(lambda: predictor.update(batch))[0])
+        row[f"recall after 100 of {name} / retrained"] = (
+            predictor.evaluate(test)["recall@20"] / retrained
+        )
+        row[f"median update of {name} / fit"] = pd.Series(seconds).median() / fit_seconds
+    before, kept = start.recommend()[["src", "dst"]], []
+    for place in range(-5, 0):
+        after = copy.deepcopy(start).update(read_edges(train.iloc[[place]])).recommend()
+        kept.append(len(before.merge(after)) / len(before))
+    return row | {"top-10 entries kept after one link, least of five": min(kept)}
 
 
-PARTS = {"fold-in": fold_in, "update": update, "explain": explain}
+def answers(root: Path) -> dict[str, float]:
+    """Milliseconds for one call on Gowalla."""
+    predictor = LinkPredictor().fit(GRAPHS["Gowalla"](root, 0)[0])
+    history = predictor.links.to_frame().query("src == 1").dst
+    calls = {
+        "recommend": lambda: predictor.recommend(1, k=20),
+        "history": lambda: predictor.recommend(history=history, k=20),
+        "explain": lambda: predictor.explain(1, 0),
+    }
+    return {name: 1e3 * median_seconds({name: call}, 50)[name] for name, call in calls.items()}
+
+
+PARTS = {"fold-in": fold_in, "updates": updates, "answers": answers}
 
 if __name__ == "__main__":
     options = parser(__doc__, PARTS).parse_args()
     for name in options.only:
-        show(name, PARTS[name](options.root))
+        show(name, PARTS[name](Path(options.root)))

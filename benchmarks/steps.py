@@ -1,12 +1,9 @@
-"""One step against its floor and against autograd, and top-k against implicit's."""
+"""One step against its floor and against autograd."""
 
 import warnings
 
-import numpy as np
 import torch
 from common import median_seconds, parser, show
-from contestants import RELATION, implicit_model, matrix_of
-from threadpoolctl import threadpool_limits
 from torch_geometric.data import HeteroData
 from torch_geometric.nn import LightGCN
 from torch_geometric.utils import to_torch_csr_tensor
@@ -14,6 +11,7 @@ from torch_geometric.utils import to_torch_csr_tensor
 from pyg_jp import JustPropagate, LinkPredictor
 from pyg_jp.datasets import Gowalla
 from pyg_jp.nn.sampling import group_count
+from pyg_jp.ops.memory import recycling
 from pyg_jp.ops.sparse import product
 from pyg_jp.training.loop import Run
 from pyg_jp.training.sharding import Shards
@@ -21,8 +19,8 @@ from pyg_jp.training.sharding import Shards
 
 @torch.no_grad()
 def floor(train: HeteroData) -> dict[str, float]:
-    """The default step's sparse products at the best float32 rate, and dense ones at the peak."""
-    fitted = LinkPredictor(steps=0).fit(train).fitted
+    """The float32 step's sparse products at the best float32 rate, and dense ones at the peak."""
+    fitted = LinkPredictor(steps=0, signals=["embedding"], half_precision=False).fit(train).fitted
     chosen, run = fitted.settings, Run(fitted.links, fitted.settings, Shards())
     matrix = run.graph.normalized(chosen.norm)
     pattern, value = matrix.pattern, matrix.value
@@ -35,9 +33,10 @@ def floor(train: HeteroData) -> dict[str, float]:
         "csr": lambda: torch.addmm(out, csr, x, beta=0, out=out),
         "bag": lambda: product(pattern.ptr, pattern.col, value, x),
     }
-    times = median_seconds(works, 30)
+    with recycling():
+        times = median_seconds(works, 30)
     step, peak = times.pop("step"), 2 * len(square) ** 3 / times.pop("square")
-    users, items = train[RELATION].size()
+    users, items = train["to"].size()
     scores = users * items / group_count(items, chosen.group_size)
     sparse = (2 * chosen.num_layers + 1) * min(times.values())
     dense = 3 * 2 * scores * chosen.embedding_dim / peak
@@ -53,7 +52,7 @@ def floor(train: HeteroData) -> dict[str, float]:
 def autograd(train: HeteroData) -> dict[str, float]:
     """A full-batch logistic step with D = 64 and 3 layers, one negative a link."""
     users, nodes = train["user"].num_nodes, train.num_nodes
-    pos = train[RELATION].edge_index + torch.tensor([[0], [users]])
+    pos = train["to"].edge_index + torch.tensor([[0], [users]])
     edges = torch.cat([pos, pos.flip(0)], dim=1)
     weight = edges[0].bincount(minlength=nodes).pow(-0.5)[edges].prod(0)
     adjacency = to_torch_csr_tensor(edges, weight, size=nodes)
@@ -81,22 +80,7 @@ def autograd(train: HeteroData) -> dict[str, float]:
     return {f"{name}, ms": 1e3 * seconds for name, seconds in times.items()} | ratios
 
 
-def top_20(train: HeteroData) -> dict[str, float]:
-    """Top-20 for all users with known links hidden, both from the same embeddings."""
-    predictor, known = LinkPredictor(steps=10).fit(train), matrix_of(train)
-    with threadpool_limits(1, "blas"):
-        theirs = implicit_model("als")
-        theirs.user_factors, theirs.item_factors = (m.numpy() for m in predictor.get_embedding())
-        works = {
-            "ours": lambda: predictor.recommend(k=20),
-            "implicit": lambda: theirs.recommend(np.arange(known.shape[0]), known, N=20),
-        }
-        times = median_seconds(works, 3)
-    ratio = times["implicit"] / times["ours"]
-    return {f"{name}, s": seconds for name, seconds in times.items()} | {"implicit / ours": ratio}
-
-
-PARTS = {"floor": floor, "autograd": autograd, "top-20": top_20}
+PARTS = {"floor": floor, "autograd": autograd}
 
 
 def measure(root: str, part: str) -> dict[str, float]:

@@ -21,6 +21,7 @@ from pyg_jp.data.links import Links, events_in
 from pyg_jp.data.partition import TEST, TRAIN, VAL
 from pyg_jp.data.relation import RULE, relation_of
 from pyg_jp.data.sampling import sample_non_links
+from pyg_jp.data.side_split import trim_others
 from pyg_jp.data.writing import write_split
 
 Rule = Literal["random", "source", "leave_one_out", "latest", "time"]
@@ -129,27 +130,40 @@ class LinkSplit(BaseTransform):
         negatives = sample_non_links(links, sum(counts), generator).split(counts, dim=1)
         known = stood[TRAIN], stood[TRAIN], stood[VAL]
         data[RULE] = "random" if events.time is None else self.by  # `data` is a shallow copy.
-        return tuple(
-            write_split(data, relation, HeldOut(known[i], labels[i], negatives[i]), role)
-            for i, role in enumerate(("train", "val", "test"))
-        )
+        parts = []
+        for number, role in enumerate(("train", "val", "test")):
+            held = HeldOut(known[number], labels[number], negatives[number])
+            parts.append(write_split(data, relation, held, role))
+            if isinstance(data, HeteroData) and len(data.edge_types) > 1:
+                last = max(number - 1, TRAIN)
+                trim_others(
+                    parts[-1], relation, links.select(part > last), self._cut(links, part, last)
+                )
+        return tuple(parts)
+
+    def _cut(self, links: Links, part: Tensor, last: int) -> float | None:
+        """In a split by time, the first moment that the parts up to `last` do not see."""
+        later = part > last
+        if self.cuts:
+            return next((cut for cut in self.cuts[last:] if cut is not None), None)
+        if self.by != "time" or links.time is None or not later.any():
+            return None
+        # With `keep_reciprocal`, a link is held out from the time of its pair's later half.
+        leader = partition.leaders(links)[later] if self.keep_reciprocal else later
+        return links.time[leader].min().item()
 
     def _until(self, events: Events, links: Links, part: Tensor, last: int) -> Links:
         """The links of the parts up to `last`, without events from after the split's cut."""
-        later = part > last
-        if self.by in ("random", "source") or events.time is None or not (later.any() or self.cuts):
+        later, cut = part > last, self._cut(links, part, last)
+        per_source = self.by in ("leave_one_out", "latest") and later.any()
+        if events.time is None or links.time is None or (cut is None and not per_source):
             return links.select(~later)
-        assert links.time is not None
         link = links.find(events.index)
-        if self.cuts:
-            early = partition.at_times(events, *self.cuts) <= last
-        elif self.by == "time":
-            # With `keep_reciprocal`, a link is held out from the time of its pair's later half.
-            leader = partition.leaders(links)[later] if self.keep_reciprocal else later
-            early = events.time < links.time[leader].min()
-        else:
+        if cut is None:
             early = partition.before_own_cut(events, links, later)
             early |= events.time == links.time[link]  # It may tie with a held-out link.
+        else:
+            early = torch.from_numpy(events.time.numpy() < cut)
         return Links.of(events.select(early & ~later[link]))
 
     def _assign(self, links: Links, generator: Generator) -> Tensor:

@@ -41,6 +41,7 @@ def test_every_loss_learns_the_tastes(settings, splits):
 @pytest.mark.parametrize("kind", graphs.KINDS)
 def test_embeddings_give_the_scores_and_settings_repeat_the_fit(kind):
     make, options = graphs.KINDS[kind]
+    options = options | {"signals": ["embedding"]}
     state, predictor = torch.get_rng_state(), LinkPredictor(steps=5, seed=3, **options).fit(make())
     (src, dst), (src_ids, dst_ids) = predictor.get_embedding(), predictor.ids
     assert_close(predictor.score(src_ids[3], dst_ids), src[3] @ dst.T)
@@ -77,7 +78,7 @@ def test_steps_are_exact_even_when_validation_stalls(splits):
 
 def test_a_function_can_validate():
     values = iter([1, 3, 2, 0, 0, 0])
-    predictor = LinkPredictor(eval_every=1, patience=2)
+    predictor = LinkPredictor(eval_every=1, patience=2, signals=["embedding"])
     seen = []
 
     def metric(score):

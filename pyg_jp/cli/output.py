@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import TextIO
 
 import pandas as pd
-from pandas.api.types import infer_dtype, is_numeric_dtype
+import pyarrow as pa
+from pandas.api.types import is_numeric_dtype
 
 from pyg_jp.checks import counted
 from pyg_jp.cli.messages import note, printable, rank
@@ -128,11 +129,19 @@ def _with_text(result: pd.DataFrame, change: Callable[[str], str]) -> pd.DataFra
 
 def _uniform(result: pd.DataFrame) -> pd.DataFrame:
     """With one type in each column, as Parquet demands."""
-    mixed = [n for n in _text_columns(result) if infer_dtype(result[n]).startswith("mixed")]
+    mixed = [name for name in _text_columns(result) if not _fits_parquet(result[name])]
     if mixed:
         warnings.warn(
-            "writing integer ids as text, since they share a column with text ids; to keep "
-            "their type, write JSON Lines or export one --side at a time",
+            "writing integer ids as text, since they share a column with text ids or need over 64 "
+            "bits; to keep their type, write JSON Lines or export one --side at a time",
             stacklevel=2,
         )
     return result.astype(dict.fromkeys(mixed, "str"))
+
+
+def _fits_parquet(column: pd.Series) -> bool:
+    try:
+        pa.array(column)
+    except (pa.ArrowException, OverflowError):
+        return False
+    return True

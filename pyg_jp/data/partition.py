@@ -78,7 +78,7 @@ def by_time(links: Links, num_val: float, num_test: float) -> Tensor:
     return torch.from_numpy(np.digitize(moment, [first_val, first_test]))
 
 
-def at_times(events: Events, val_from: float | None, test_from: float | None) -> Tensor:
+def at_times(events: Links, val_from: float | None, test_from: float | None) -> Tensor:
     """Hold out what comes at or after the given times."""
     time = check_timed(events, "time").numpy()
     if val_from is not None and test_from is not None and val_from > test_from:

@@ -49,7 +49,7 @@ def _replace_edges(store: Any, old: Relation, edges: dict[str, Tensor]) -> None:
         if "edge_label" in key or key in _STALE:
             del store[key]
     index, _, time = old.edges()
-    others = [key for key in _edge_keys(store, old, index.size(1)) if key not in edges]
+    others = [key for key in edge_keys(store, old, index.size(1)) if key not in edges]
     if others:
         order = torch.arange(index.size(1)) if time is None else time.argsort(stable=True)
         keys, first = np.unique(encode(index, old.dst.size)[order].numpy(), return_index=True)
@@ -70,7 +70,7 @@ def _replace_edges(store: Any, old: Relation, edges: dict[str, Tensor]) -> None:
         store[key] = values.to(device)
 
 
-def _edge_keys(store: Any, relation: Relation, count: int) -> list[str]:
+def edge_keys(store: Any, relation: Relation, count: int) -> list[str]:
     # A Data with as many nodes as edges leaves only the name to go by.
     ambiguous = relation.edge_type is None and count == relation.src.size
     return [

@@ -73,5 +73,5 @@ def over(degree: np.ndarray, power: float = 1.0) -> sp.dia_array:
 
 
 def one_row(columns: np.ndarray, values: np.ndarray, width: int) -> sp.csr_array:
-    parts = values.astype(np.float32), columns.astype(np.int32), np.int32([0, len(columns)])
+    parts = values.astype(np.float32), columns.astype(np.int32), np.array([0, len(columns)], "i4")
     return sp.csr_array(parts, (1, width))

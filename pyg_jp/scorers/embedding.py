@@ -17,8 +17,8 @@ from pyg_jp.scorers.base import Newcomer, Share
 from pyg_jp.scorers.factors import Factors
 from pyg_jp.settings import Settings
 
-#: How firmly a newcomer's own embedding is held near zero, for each of its links.
-FIRMNESS = 0.6
+#: How firmly a newcomer's own embedding is held near zero: in all, and for each of its links.
+FIRMNESS, FIRMNESS_EACH = 1.5, 0.05
 ITERATIONS = 8
 
 
@@ -51,16 +51,17 @@ class Embedding(Factors):
         tail, own = right.new_tensor([0, 1][: right.size(1) - width]), right.new_zeros(width)
         liked, disliked = (confidence * s / confidence.abs().sum() for s in (1, -1))
         liked, disliked, rows = liked.clamp(min=0), disliked.clamp(min=0), right[known]
+        firmness = FIRMNESS / len(known) + FIRMNESS_EACH
 
         def closure() -> Tensor:
             scores = right @ torch.cat([hop + own, tail])
             pushed = disliked * scores[known].sigmoid() - liked
             own.grad = (liked.sum() * scores.softmax(0) @ right + pushed @ rows)[:width]
-            own.grad += FIRMNESS * own
+            own.grad += firmness * own
             loss = liked @ (scores.logsumexp(0) - scores[known]) + disliked @ F.softplus(
                 scores[known]
             )
-            return loss + FIRMNESS / 2 * own @ own
+            return loss + firmness / 2 * own @ own
 
         torch.optim.LBFGS(
             [own], max_iter=ITERATIONS, max_eval=ITERATIONS, line_search_fn="strong_wolfe"

@@ -20,11 +20,12 @@ def terms(evidence: Evidence) -> Iterator[Term]:
     yield from _both_ends(evidence, "likes", LEAST, *likes)
     if evidence.links.signed:
         dislikes = (-np.log1p(evidence.dislikes.sum(axis)) for axis in (1, 0))
-        yield from _both_ends(evidence, "dislikes", 0.0, *dislikes)
+        # They may also count for a destination, by showing that it gets seen.
+        yield from _both_ends(evidence, "dislikes", None, *dislikes)
 
 
 def _both_ends(
-    evidence: Evidence, name: str, least: float, src: np.ndarray, dst: np.ndarray
+    evidence: Evidence, name: str, least: float | None, src: np.ndarray, dst: np.ndarray
 ) -> Iterator[Term]:
     if evidence.links.kind == "undirected":
         yield Term(name, partial(PerNode, src, dst), PRIOR, least)

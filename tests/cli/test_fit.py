@@ -106,7 +106,7 @@ def test_an_interrupted_fit_resumes_to_the_same_model(run, plays, model, monkeyp
 
 def test_a_large_table_is_measured_on_a_sample_of_sources(run, plays, monkeypatch):
     monkeypatch.setattr("pyg_jp.cli.training.SOURCES", 7)
-    assert "Measured on 7 sources" in run(f"{FIT} -o out").err
+    assert "Measured 7 known and 0 new sources" in run(f"{FIT} -o out").err
 
 
 def test_quality_by_time_is_measured_without_later_plays(frame, run, monkeypatch):

@@ -6,9 +6,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pyg_jp.data.hold_out import for_tuning
 from pyg_jp.data.links import Links
 from pyg_jp.data.nodes import Nodes
-from pyg_jp.data.sampling import hold_out, sample_non_links, with_non_links
+from pyg_jp.data.sampling import sample_non_links, with_non_links
 
 CANDIDATES = {
     "bipartite": set(product(range(4), range(6))),
@@ -47,9 +48,9 @@ def test_draws_are_uniform():
 def test_hold_out_takes_the_negatives_that_exist(free):
     edges = CANDIDATES["bipartite"] - set(free)
     held, again = (
-        hold_out(build("bipartite", edges), 0.25, torch.Generator().manual_seed(1)) for _ in "12"
+        for_tuning(build("bipartite", edges), False, torch.Generator().manual_seed(1)) for _ in "12"
     )
-    assert held.links.num_links == len(edges) // 4
+    assert held.links.num_links == len(edges) // 10
     assert sorted(pairs(held.known.index) + pairs(held.links.index)) == sorted(edges)
     assert again.known.index.equal(held.known.index)
     negatives = with_non_links(held, 5, torch.Generator()).negatives

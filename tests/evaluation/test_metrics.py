@@ -12,7 +12,7 @@ from pyg_jp.data.nodes import Nodes
 from pyg_jp.datasets.ogb_loader import import_ogb
 from pyg_jp.evaluation.baselines import BASELINES, Baseline
 from pyg_jp.evaluation.metrics import pair_metrics, ranking_metrics
-from pyg_jp.evaluation.report import report
+from pyg_jp.evaluation.report import Report
 from pyg_jp.scorers.factors import Factors
 
 
@@ -37,7 +37,7 @@ def test_a_report_worked_out_by_hand():
     model = Factors(torch.ones(2, 1), torch.tensor([[50.0], [40], [30], [20]]))
     known, held = links([(0, 0), (1, 1)]), links([(0, 2), (0, 3), (1, 0)])
     second = 1 / math.log2(3)
-    assert report(model, HeldOut(known, held), known, 2) == pytest.approx(
+    assert Report(HeldOut(known, held), known, [2])(model) == pytest.approx(
         {
             "recall@2": (1 / 2 + 1) / 2,
             "precision@2": 1 / 2,
@@ -45,7 +45,11 @@ def test_a_report_worked_out_by_hand():
             "map@2": (1 / 4 + 1) / 2,
             "hit_ratio@2": 1,
             "mrr@2": (1 / 2 + 1) / 2,
+            "coverage@2": 3 / 4,
+            "popularity@2": 1 / 2,
             "sources": 2,
+            "known_sources": 2,
+            "new_sources": 0,
             "links": 3,
             "cold_links": 2,
             "unknown_links": 0,

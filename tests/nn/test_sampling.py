@@ -156,3 +156,34 @@ def test_repeated_and_unsorted_pairs_make_a_valid_sparse_tensor():
     x, (src, dst) = torch.randn(5, 3, generator=rng()), torch.randint(5, (2, 40), generator=rng())
     with torch.sparse.check_sparse_tensor_invariants():
         assert_close(Pairs(src, dst, torch.ones(40), 5).scores(x, x), (x[src] * x[dst]).sum(1))
+
+
+@pytest.mark.parametrize("kind", ["bipartite", "undirected", "directed"])
+def test_negatives_in_groups_average_to_all_negatives(kind):
+    links = (torch.rand(50, 50, generator=rng()) < 0.2).triu(1).nonzero().T
+    signs = torch.where(torch.rand(links.size(1), generator=rng()) < 0.2, -1, 1)
+    graph = Graph.from_links(links, (50, 50), kind, signs, torch.float64)
+
+    def mean_step(repeats, **options):
+        model = JustPropagate(graph.num_nodes, 4, 1, init_std=1, lr=0, seed=0, **options).double()
+        runs = [(model.step(graph), model.embedding.weight.grad.clone()) for _ in range(repeats)]
+        return [torch.stack(values).mean(0) for values in zip(*runs, strict=True)]
+
+    loss, exact = mean_step(1, negatives="all")
+    assert_close(mean_step(1, negatives="groups"), [loss, exact])
+    sampled_loss, sampled = mean_step(300, negatives="groups", group_size=16)
+    assert 0 < (sampled - exact).norm() < 0.03 * exact.norm()
+    assert float(sampled_loss) == pytest.approx(float(loss), rel=0.005)
+
+
+def test_half_precision_is_close_to_the_plain_step(monkeypatch):
+    monkeypatch.setattr("pyg_jp.nn.losses.fast_dtype", lambda *_: torch.bfloat16)
+    links = (torch.rand(120, 120, generator=rng()) < 0.1).nonzero().T
+    graph, results = Graph.from_links(links, (120, 120), "bipartite"), []
+    for half in (False, True):
+        options = {"loss": "softmax", "group_size": 40, "init_std": 1, "half_precision": half}
+        model = JustPropagate(240, 8, 1, seed=0, **options)
+        results.append((float(model.step(graph)), model.embedding.weight.grad))
+    (loss, plain), (half_loss, half) = results
+    assert 0 < (half - plain).norm() < 0.02 * plain.norm()
+    assert half_loss == pytest.approx(loss, rel=2e-3)

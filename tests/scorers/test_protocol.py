@@ -6,16 +6,32 @@ import torch
 from torch.testing import assert_close
 
 from pyg_jp import LinkPredictor
-from pyg_jp.scorers.base import SIGNALS, Scorer, signal
+from pyg_jp.scorers.base import Scorer
+from pyg_jp.signals.base import SIGNALS, Term, signal
 from pyg_jp.transforms import LinkSplit
 
 
-@pytest.mark.parametrize("name", list(SIGNALS))
-@pytest.mark.parametrize("kind", graphs.KINDS)
+def with_everything(data):
+    for store in data.edge_stores:
+        store.time = store.edge_index.prod(0) % 31
+    for store in data.node_stores:
+        store.x = torch.randn(store.num_nodes, 4, generator=torch.Generator().manual_seed(0))
+    if len(data.node_stores) == 2:
+        data["item", "has", "tag"].edge_index = torch.stack(
+            [torch.arange(45), torch.arange(45) % 9]
+        )
+    return data
+
+
+CASES = [(n, k) for n in ("auto", *SIGNALS) for k in graphs.KINDS if n != "relations"]
+
+
+@pytest.mark.parametrize(("name", "kind"), [*CASES, ("relations", "bipartite")])
 def test_a_scorer_ranks_explains_and_is_saved(name, kind, tmp_path):
     make, options = graphs.KINDS[kind]
-    train, _, test = LinkSplit(0.0, 0.1, **options)(make())
-    predictor = LinkPredictor(signals=[name], steps=3, **options).fit(train)
+    options = options | ({"edge_type": "to"} if kind == "bipartite" else {})
+    train, _, test = LinkSplit(0.0, 0.1, **options)(with_everything(make()))
+    predictor = LinkPredictor(signals=name, steps=3, **options).fit(train)
     table = predictor.recommend(predictor.ids[0][:4], k=3)
     assert table.score.tolist() == pytest.approx(
         predictor.score(table.src, table.dst).tolist(), rel=1e-4, abs=1e-5
@@ -38,7 +54,7 @@ def test_a_history_gets_the_list_of_the_user_who_has_it():
 
 class Luck(Scorer):
     def __init__(self, evidence):
-        self.luck = evidence.state.get("luck", torch.rand(evidence.links.dst.size))
+        self.luck = evidence.keep("luck", lambda: torch.rand(evidence.links.dst.size))
 
     def pairs(self, src, dst):
         return self.luck[dst]
@@ -46,13 +62,10 @@ class Luck(Scorer):
     def rows(self, src):
         return self.luck.repeat(len(src), 1)
 
-    def state(self):
-        return {"luck": self.luck}
-
 
 def test_a_new_scorer_takes_one_class(tmp_path, monkeypatch):
     monkeypatch.setitem(SIGNALS, "luck", None)  # So that it is removed again.
-    signal("luck")(Luck)
+    signal("luck")(lambda evidence: [Term("draw", lambda: Luck(evidence))])
     predictor = LinkPredictor(signals=["luck"]).fit(graphs.tastes())
     predictor.save(tmp_path / "model")
     loaded, items = LinkPredictor.load(tmp_path / "model"), predictor.ids[1]

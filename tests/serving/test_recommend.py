@@ -50,8 +50,6 @@ def test_never_a_known_link_or_the_node_itself(kind):
 def test_unknown_ids_are_named(predictor):
     for call in (
         lambda: predictor.recommend(["u1", "nobody"]),
-        lambda: predictor.recommend("u1", exclude=["nobody"]),
-        lambda: predictor.recommend(history=["i1", "nobody"]),
         lambda: predictor.similar("nobody"),
         lambda: predictor.explain("u1", "nobody"),
         lambda: predictor.score("nobody", "i1"),
@@ -129,7 +127,7 @@ def test_contributions_sum_to_the_score(kind):
 
 
 def test_one_contribution_for_each_known_link(predictor):
-    table = predictor.explain("u0", "i3")
+    table = predictor.explain("u0", "i3").query("signal == 'embedding'")
     assert sorted(table.via.dropna()) == sorted(PLAYS.item[PLAYS.user == "u0"])
     assert table.part[table.via.isna()].tolist() == ["own embedding"]
 

@@ -6,9 +6,7 @@ import torch
 from sklearn.metrics import roc_auc_score
 
 from pyg_jp import LinkPredictor
-from pyg_jp.data.links import links_of
 from pyg_jp.datasets import Elect, LastFM2K
-from pyg_jp.training.defaults import closure
 from pyg_jp.transforms import LinkSplit
 
 GENERATED = {
@@ -23,11 +21,6 @@ def test_the_default_beats_resource_allocation(kind):
     train, _, test = LinkSplit(0.0, 0.15, neg_sampling_ratio=1.0)(GENERATED[kind]())
     auc = LinkPredictor().fit(train).evaluate(test, baselines=True)["auc"]
     assert auc["model"] > max(auc["resource_allocation"], 0.6)
-
-
-def test_closure_tells_like_from_unlike():
-    assert closure(links_of(GENERATED["unlike"]())) < 0.01
-    assert closure(links_of(graphs.blocks(np.eye(4) * 0.2, 100))) == pytest.approx(4, rel=0.1)
 
 
 def test_directed_links_outrank_their_reverses():

@@ -3,6 +3,7 @@ import pytest
 
 from pyg_jp import LinkPredictor
 from pyg_jp.data.links import links_of
+from pyg_jp.training import defaults
 from pyg_jp.transforms import LinkSplit
 
 
@@ -17,13 +18,21 @@ def test_without_val_it_refits_on_every_link():
 
 
 def test_it_repairs_a_wrong_default_and_leaves_given_settings_alone(monkeypatch):
-    monkeypatch.setattr("pyg_jp.training.defaults.closure", lambda links: 9)
+    real = defaults._plain
+    monkeypatch.setattr(defaults, "_plain", lambda *given: real(*given) | {"negative_dims": 0})
     train, val, test = LinkSplit(0.2, 0.1, neg_sampling_ratio=1.0)(graphs.KINDS["unlike"][0]())
-    default = LinkPredictor(num_layers=2).fit(train, val)
-    tuned = LinkPredictor(num_layers=2).fit(train, val, tune=True)
+    given = {"num_layers": 2, "signals": ["embedding"]}
+    default = LinkPredictor(**given).fit(train, val)
+    tuned = LinkPredictor(**given).fit(train, val, tune=True)
     assert (tuned.settings["negative_dims"], tuned.settings["num_layers"]) == (32, 2)
     assert "num_layers" not in tuned.trials
     assert tuned.evaluate(test)["auc"] > default.evaluate(test)["auc"] + 0.1
+
+
+def test_a_trial_is_judged_as_a_part_of_the_blend():
+    train, val, _ = LinkSplit(0.2, 0.0)(graphs.tastes())
+    tuned = LinkPredictor(steps=1, lr=0).fit(train, val, tune=1, metric="ndcg@5")
+    assert tuned.trials["ndcg@5"].item() == pytest.approx(tuned.evaluate(val, k=5)["ndcg@5"])
 
 
 def test_a_diverging_trial_is_shown_and_passed_over(monkeypatch):

@@ -1,0 +1,91 @@
+"""A rating is not a count, and whatever was seen stays seen."""
+
+import graphs
+import pandas as pd
+import pytest
+from graphs import taste_of
+
+from pyg_jp import LinkPredictor, read_edges
+from pyg_jp.transforms import LinkSplit
+
+PLAYS = graphs.plays(users=120)
+ONE_TASTE = ["i0", "i3", "i6", "i9", "i12", "i15"]
+
+
+def rated(rows, **options):
+    table = pd.DataFrame(rows, columns=["user", "item", "stars", "day"][: len(rows[0])])
+    return read_edges(table, rating="stars", **options)
+
+
+def ratings(low=1, high=5):
+    """Everyone loves their own taste, and hates one item of the next."""
+    hated = [(f"u{u}", f"i{(u + 1) % 3 + 3 * (u % 14)}", low) for u in range(120)]
+    return [*PLAYS.assign(stars=high).itertuples(index=False), *hated]
+
+
+def known(predictor, src):
+    return predictor.links.to_frame().query("src == @src").set_index("dst").rating.to_dict()
+
+
+@pytest.mark.parametrize(("low", "high"), [(0.5, 5), (1, 10), (0, 1), (-1, 1), (10, 100)])
+def test_low_stars_are_dislikes_on_any_scale(low, high):
+    fans = [
+        (who, item, stars) for who, stars in (("fan", high), ("foe", low)) for item in ONE_TASTE
+    ]
+    predictor = LinkPredictor().fit(rated(ratings(low, high) + fans))
+    assert taste_of(predictor.recommend("fan", k=5).dst) == {0}
+    assert (
+        predictor.score("foe", ["i18", "i21"]) < predictor.score("fan", ["i18", "i21"]) - 1
+    ).all()
+    assert not set(ONE_TASTE) & set(predictor.recommend("foe", k=99).dst)
+    for stars, liked in ((high, True), (low, False)):
+        table = predictor.recommend(history=dict.fromkeys(ONE_TASTE, stars), k=5)
+        assert (0 in taste_of(table.dst)) == liked
+
+
+def test_a_table_of_high_stars_has_no_dislikes():
+    assert not LinkPredictor(steps=1).fit(rated(ratings(4, 5))).links.signed
+    assert LinkPredictor(steps=1, neutral_rating=4.5).fit(rated(ratings(4, 5))).links.signed
+
+
+def test_the_latest_rating_stands():
+    rows = [(*row, 1) for row in ratings()] + [("x", "i1", 1, 9), ("x", "i1", 5, 3)]
+    predictor = LinkPredictor(steps=2).fit(rated(rows, time="day"))
+    assert known(predictor, "x") == {"i1": 1}
+    assert known(predictor.update(rated([("x", "i1", 4, 5)], time="day")), "x") == {"i1": 1}
+    assert known(predictor.update(rated([("x", "i1", 4, 10)], time="day")), "x") == {"i1": 4}
+    untimed = LinkPredictor(steps=2).fit(rated([*ratings(), ("x", "i1", 5), ("x", "i1", 1)]))
+    assert known(untimed, "x") == {"i1": 1}
+    assert known(untimed.update(rated([("x", "i1", 5)])), "x") == {"i1": 5}
+
+
+def test_a_later_rating_does_not_reach_back_over_a_cut():
+    rows = [("a", "x", 5, 1), ("b", "x", 4, 2), ("b", "y", 2, 5), ("a", "x", 1, 6)]
+    train, _, test = LinkSplit(test_from=5)(rated(rows, time="day"))
+    assert train["to"].edge_rating.tolist() == [5, 4]
+    assert test["to"].edge_label_rating.tolist() == [2]
+
+
+def test_ratings_and_weights_do_not_mix():
+    predictor = LinkPredictor(steps=1).fit(rated(ratings()))
+    with pytest.raises(ValueError, match="Read both with `rating`"):
+        predictor.update(read_edges(PLAYS.assign(n=50), weight="n"))
+
+
+@pytest.mark.parametrize("weights", [[0], [20, -20]])
+def test_a_weight_of_nothing_is_still_known(weights):
+    extra = pd.DataFrame({"user": "u0", "item": "i1", "n": weights})
+    data = read_edges(pd.concat([PLAYS.assign(n=20), extra]), weight="n")
+    assert "i1" not in set(LinkPredictor(steps=2).fit(data).recommend("u0", k=99).dst)
+
+
+def test_a_historys_weights_count():
+    predictor = LinkPredictor().fit(read_edges(PLAYS))
+    for history, taste in (
+        ({"i0": -5, "i1": 5}, 1),
+        ({"i0": 5, "i1": -5}, 0),
+        ({"i0": 1, "i2": 99}, 2),
+    ):
+        assert taste_of(predictor.recommend(history=history, k=5).dst) == {taste}
+    with pytest.raises(ValueError, match="finite numbers"):
+        predictor.recommend(history={"i0": "many"})

@@ -1,0 +1,75 @@
+import graphs
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.testing import assert_close
+
+from pyg_jp import LinkPredictor, read_edges
+from pyg_jp.ops import csr
+from pyg_jp.signals.base import terms_of
+
+
+def term(data, name, **options):
+    evidence = LinkPredictor(signals=["paths"], **options).fit(data).fitted.evidence
+    return terms_of(evidence)[f"paths/{name}"].build(), evidence
+
+
+def test_three_links_are_the_dense_filter():
+    scorer, evidence = term(graphs.tastes(), "three links")
+    r = torch.tensor(evidence.likes.toarray())
+    users, items = r.sum(1, keepdim=True), r.sum(0)
+    f = (r / users) @ ((r * items**-0.7).T @ (r * users**-0.5 * items**-0.3))
+    assert_close(scorer.rows(torch.arange(len(r))), (f / f[f > 0].mean()).log1p())
+
+
+def test_two_links_are_resource_allocation():
+    graph = nx.karate_club_graph()
+    scorer, _ = term(graphs.from_networkx(graph), "two links")
+    u, v, expected = zip(*nx.resource_allocation_index(graph), strict=True)
+    ours = scorer.pairs(torch.tensor(u), torch.tensor(v)).expm1() * float(scorer.unit)
+    assert ours.tolist() == pytest.approx(expected, rel=1e-4)
+
+
+def test_a_link_is_likely_to_be_returned():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.integers(300, size=(900, 2)), columns=["a", "b"]).query("a != b")
+    back = table[:700].rename(columns={"a": "b", "b": "a"})
+    data = read_edges(pd.concat([table, back]), directed=True)
+    predictor, rest = LinkPredictor(directed=True).fit(data), table[700:]
+    lists = predictor.recommend(rest.b, k=5).groupby("src").dst.agg(set)
+    assert np.mean([a in lists[b] for a, b in rest.to_numpy()]) > 0.95
+
+
+@given(seed=st.integers(0, 99), lookups=st.sampled_from([3, 1000]))
+def test_row_products_equal_the_dense_ones(seed, lookups):
+    rng = np.random.default_rng(seed)
+    a, b = (rng.random((9, 12)) * (rng.random((9, 12)) < rng.random((9, 1))) for _ in "ab")
+    i, j = rng.integers(9, size=(2, seed % 30))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(csr, "LOOKUPS", lookups)
+        ours = csr.row_products(sp.csr_array(a), sp.csr_array(b), i, j)
+    assert ours == pytest.approx((a[i] * b[j]).sum(1), rel=1e-5)
+
+
+@pytest.mark.parametrize("bipartite", [True, False])
+def test_work_around_a_hub_stays_linear(bipartite, monkeypatch):
+    """Counts the products behind the similar destinations, which a hub would square."""
+    real, work = csr.strongest_products, []
+
+    def counted(a, b, count):
+        work.append(int(np.diff(b.indptr)[a.tocsr().indices].sum()))
+        return real(a, b, count)
+
+    monkeypatch.setattr("pyg_jp.signals.paths.strongest_products", counted)
+    monkeypatch.setattr("pyg_jp.signals.paths.ONWARD", 50)
+    for size in (2000, 8000):
+        pairs = np.random.default_rng(0).integers(1, size, size=(2 * size, 2))
+        hub = np.stack([np.zeros(size - 1, int), np.arange(1, size)], 1)
+        table = pd.DataFrame(np.concatenate([pairs[pairs[:, 0] != pairs[:, 1]], hub]))
+        LinkPredictor(signals=["paths"]).fit(read_edges(table, bipartite=bipartite))
+    assert work[-1] < 5.5 * work[0]
