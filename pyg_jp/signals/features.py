@@ -19,6 +19,9 @@ from pyg_jp.signals.vectors import KEPT, Vectors
 BLOCK = 1024
 #: Its weight where links are too few to learn one: enough to order what no path reaches.
 PRIOR = 0.3
+#: No path reaches a node without links, so its features count this much more. Recall over all
+#: items, new and old, is highest about here.
+NEW_SPARSE, NEW_DENSE = 3.0, 2.0
 
 
 def terms(name: str, evidence: Evidence) -> Iterator[Term]:
@@ -36,13 +39,16 @@ def _profiles(evidence: Evidence, vectors: Vectors) -> Scorer:
     """The cosine of one end's features, and the sum of those of the other end's links."""
     x, name, of_dst = vectors.rows, vectors.features.name, "dst" in vectors.features.sides
     links = evidence.likes if of_dst else evidence.likes.T.tocsr()
+    new = (links.sum(0) == 0)[:, None]
     if isinstance(x, np.ndarray):
-        own, profiles = _tensor(x, evidence), _tensor(normalize(links @ x), evidence)
+        own = _tensor(x * np.where(new, NEW_DENSE, 1), evidence)
+        profiles = _tensor(normalize(links @ x), evidence)
         if of_dst:
             return Factors(profiles, own, start=partial(mean_direction, own))
         return Factors(own, profiles)
     blocks = (links[start : start + BLOCK] for start in range(0, links.shape[0], BLOCK))
     sums = sp.vstack([_profile(block, x) for block in blocks], "csr")
+    x = x.multiply(np.where(new, NEW_SPARSE, 1).astype(np.float32)).tocsr()
     if of_dst:
         return evidence.overlap(name, sums, x.T, partial(_new_profile, x), by_link=False)
     return evidence.overlap(name, x, sums.T, by_link=False)
