@@ -19,6 +19,7 @@ from pyg_jp.evaluation.baselines import BASELINES, Baseline
 #: Chosen on validation links. The other data sets have only been run with the defaults.
 SETTINGS: dict[str, dict[str, Any]] = {
     "ogbl-ddi": {
+        "signals": ["embedding"],
         "embedding_dim": 256,
         "negative_dims": 128,
         "num_layers": 0,

@@ -21,6 +21,7 @@ from pyg_jp.fitted import Fitted, Lessons, blend_of
 from pyg_jp.scorers.base import Scorer
 from pyg_jp.scorers.embedding import Embedding
 from pyg_jp.signals.base import Evidence, terms_of
+from pyg_jp.signals.vectors import described
 from pyg_jp.training import decay, memory
 from pyg_jp.training.calibration import calibrate
 from pyg_jp.training.defaults import choose
@@ -59,6 +60,8 @@ class Fit:
     def tune(self, metric: str | CustomMetric | None, budget: int) -> None:
         """Searches the settings. Without a validation, a tenth of the links become one."""
         links, given, validation, held = self.links, self.given, self.validation, self.val
+        if "embedding" not in self.settings.signals:
+            raise ValueError('tune searches the embedding\'s settings; add "embedding" to signals')
         memory.check(links, self.settings, self.shards)
         if validation is None:
             held = hold_out.for_tuning(links, self.context.forecast, self._generator())
@@ -126,8 +129,13 @@ class Fit:
         return fitted, run.progress.history if run else History()
 
     def _weigh(self, evidence: Evidence, held: HeldOut, sources: Tensor) -> Lessons:
-        terms = terms_of(evidence)
-        weighing = Weighing(list(terms.values()), held, sources, self.settings.seed)
+        if not (terms := terms_of(evidence)):
+            raise ValueError(
+                f"the graph has nothing for the signals {self.settings.signals}; give it `x`, "
+                'side relations or times, or use signals="auto"'
+            )
+        new = torch.tensor((evidence.likes.sum(0) == 0) & described(evidence.vectors, "dst"))
+        weighing = Weighing(list(terms.values()), held, sources, new, self.settings.seed)
         weights = torch.tensor(weighing.weights() if len(terms) > 1 else [1.0], dtype=torch.float64)
         # Every process must end with the same weights, to the last bit.
         weights = self.shards.all_reduce(weights.to(self.shards.device)).cpu() / self.shards.count

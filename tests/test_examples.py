@@ -3,6 +3,7 @@
 import inspect
 import re
 import runpy
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -12,9 +13,11 @@ from ogb_folders import write_ogb_folder
 
 from pyg_jp import JustPropagate, LinkPredictor, PropagationConv, read_edges
 from pyg_jp.datasets import OGBLinks
+from pyg_jp.signals.base import SIGNALS
 from pyg_jp.transforms import LinkSplit
 
 ROOT = Path(__file__).parents[1]
+PAGES = ["layer", "predictor", "scale", "serving", "signals", "tables"]
 
 
 def example(name):
@@ -27,15 +30,18 @@ def blocks_of(page):
     return blocks
 
 
-@pytest.mark.parametrize(
-    "page", ["README.md", "docs/layer.md", "docs/predictor.md", "docs/scale.md"]
-)
+@pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in PAGES)])
 def test_python_in_the_manual(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(SIGNALS, "closeness", None)  # So that the page's own is removed again.
+    for name, text in re.findall(r"```csv (\S+)\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S):
+        Path(name).write_text(text)
     exec("\n".join(blocks_of(page)), {})
 
 
-@pytest.mark.parametrize("page", ["docs/data.md", "docs/ogb.md"])
+@pytest.mark.parametrize(
+    "page", [f"docs/{name}.md" for name in ("data", "ogb", "paper", "analysis")]
+)
 def test_python_in_the_manual_on_real_data(page, mirror, tmp_path, monkeypatch):
     monkeypatch.setenv("PYG_JP_DATA_MIRROR", str(mirror))
     test_python_in_the_manual(page, tmp_path, monkeypatch)
@@ -70,6 +76,14 @@ def test_quickstart(capsys):
     auc = dict(re.findall(r"^(model|popularity) .* (\S+)$", output, re.MULTILINE))
     assert float(auc["model"]) > float(auc["popularity"]) + 0.1
     assert len(re.findall(r"^Cosette ", output, re.MULTILINE)) == 3
+
+
+def test_features(mirror, tmp_path, capsys):
+    (tmp_path / "Cora").mkdir()
+    shutil.copytree(mirror / "planetoid/Cora/raw", tmp_path / "Cora/raw")
+    example("features.py")(["--root", str(tmp_path)])
+    without, with_x = map(float, re.findall(r"AUC (\S+),", capsys.readouterr().out))
+    assert with_x > max(0.95, without + 0.03)
 
 
 def test_pyg_loop(capsys):

@@ -58,6 +58,8 @@ def step_matrices(
         model = model.fitted.embedding.model
     if edge_index is None:
         raise ValueError("a JustPropagate holds no graph; pass its edge_index too")
+    if model.features is not None:
+        raise ValueError("a step that also moves a map of features is no matrix times X")
     if model.num_nodes > MAX_NODES:
         raise ValueError(
             f"the step's matrices are dense, so they are limited to {MAX_NODES:,} nodes, and this "

@@ -12,7 +12,7 @@ from pyg_jp.checkpoints import file
 from pyg_jp.data.events import Events
 from pyg_jp.data.features import Context, Features
 from pyg_jp.data.links import Links
-from pyg_jp.data.matrices import from_tensors, to_tensors
+from pyg_jp.data.matrices import check_matrices, from_tensors, to_tensors
 from pyg_jp.fitted import Fitted, Lessons
 from pyg_jp.scorers.embedding import restored
 from pyg_jp.settings import Settings, checked_names
@@ -54,6 +54,7 @@ class Checkpoint:
     @staticmethod
     def read(path: Path) -> "Checkpoint":
         version, events, description, tensors = file.read(path)
+        check_matrices(tensors)
         parts = _from_version_1(description) if version == 1 else description
         parts["given"] = checked_names(parts["given"])
         parts["settings"] = Settings(**checked_names(parts["settings"]))

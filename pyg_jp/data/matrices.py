@@ -14,6 +14,10 @@ def to_tensors(name: str, matrix: sp.csr_array) -> dict[str, Tensor]:
 
 def from_tensors(name: str, tensors: dict[str, Tensor]) -> sp.csr_array:
     parts = tuple(tensors[f"{name}/{part}"].numpy() for part in _PARTS)
-    matrix = sp.csr_array(parts, tuple(tensors[f"{name}/shape"].tolist()))
-    matrix.check_format()  # Sparse kernels trust their indices.
-    return matrix
+    return sp.csr_array(parts, tuple(tensors[f"{name}/shape"].tolist()))
+
+
+def check_matrices(tensors: dict[str, Tensor]) -> None:
+    """Sparse kernels trust their indices, so those from a file must be checked."""
+    for name in (key.removesuffix("/indptr") for key in tensors if key.endswith("/indptr")):
+        from_tensors(name, tensors).check_format()

@@ -42,6 +42,8 @@ class JustPropagate(LightGCN):
         half_precision: Scores a softmax's groups in bfloat16, on a CPU where that is faster.
         negative_dims: Counts this many dimensions negatively, so that unlike nodes can link.
         bias, bias_decay: Adds ``b_u + b_v`` to each score, with a weight decay of its own.
+        features: A dense or sparse row for each node. Then ``X = embedding.weight + features @
+            feature_map``, and the map is learned too, with a uniform decay.
         seed: Fixes the start and all sampling. By default they follow torch's global seed.
         all_reduce: Sums a tensor over processes, if each holds some of the columns.
     """
@@ -69,6 +71,7 @@ class JustPropagate(LightGCN):
         negative_dims: int = 0,
         bias: bool = False,
         bias_decay: float = 0.0,
+        features: OptTensor = None,
         normalize: bool = True,
         seed: int | None = None,
         all_reduce: AllReduce = alone,
@@ -101,6 +104,10 @@ class JustPropagate(LightGCN):
         self.register_parameter(
             "bias", torch.nn.Parameter(torch.zeros(num_nodes)) if bias else None
         )
+        self.register_buffer("features", _checked_features(features, num_nodes), persistent=False)
+        width = 0 if features is None else features.size(1)
+        feature_map = torch.nn.Parameter(torch.zeros(width, embedding_dim))
+        self.register_parameter("feature_map", None if features is None else feature_map)
 
     def reset_parameters(self) -> None:
         weight = self.embedding.weight
@@ -109,8 +116,8 @@ class JustPropagate(LightGCN):
             torch.nn.init.xavier_uniform_(weight, generator=generator)
         else:
             torch.nn.init.normal_(weight, std=self.init_std, generator=generator)
-        if getattr(self, "bias", None) is not None:
-            torch.nn.init.zeros_(self.bias)
+        for parameter in self.parameters(recurse=False):  # The bias and the map of the features.
+            torch.nn.init.zeros_(parameter)
         self.objective.reset(None if self.seed is None else hash((self.seed, 0)))
         self.steps_taken = 0
 
@@ -121,7 +128,12 @@ class JustPropagate(LightGCN):
     def get_embedding(self, edge_index: Adj | Graph, edge_weight: OptTensor = None) -> Tensor:
         """``Z = P X``. With signs or a bias, scores are the products of ``factors(Z)``."""
         graph = self.prepare(edge_index, edge_weight)
-        return self.conv.smooth(self.embedding.weight, graph, self.layer_weights())
+        return self.conv.smooth(self.inputs(), graph, self.layer_weights())
+
+    def inputs(self) -> Tensor:
+        """X, which is the embedding plus any mapped features."""
+        x = self.embedding.weight
+        return x if self.features is None else x + self.features @ self.feature_map
 
     def layer_weights(self) -> Tensor:
         """``alpha``, with a column for each dimension when some count negatively.
@@ -218,7 +230,7 @@ class JustPropagate(LightGCN):
                 return self.objective.send(kernel, self.conv, graph, batch, negatives, generator)
 
             self.zero_grad()
-            x, score = self.embedding.weight, Score(self.signs, self.bias, self.all_reduce)
+            x, score = self.inputs(), Score(self.signs, self.bias, self.all_reduce)
             step = self.conv.step(x, graph, loss, self.layer_weights(), score, observer)
             losses.append(step.loss + self._set_gradients(step, graph))
             # On a GPU the test would stall the queue; the training loop checks now and then.
@@ -238,13 +250,17 @@ class JustPropagate(LightGCN):
         else:
             raise ValueError("the optimizer is another model's; build it on model.parameters()")
         if observer:
-            observer.substep(4, self.embedding.weight)
+            observer.substep(4, self.inputs())
         return losses[0]
 
     def _set_gradients(self, step: Step, graph: Graph) -> Tensor:
         """Leaves ``.grad = β X - G``, and returns the decay's part of the loss."""
         x, penalty = self.embedding.weight, step.loss.new_zeros(())
         x.grad = step.g.neg_()
+        if self.features is not None:
+            decayed = self.conv.weight_decay * self.feature_map
+            self.feature_map.grad = self.features.t() @ x.grad + decayed
+            penalty += (decayed * self.feature_map).sum() / 2
         if self.conv.weight_decay:
             rates = self.decay_rates(graph)
             x.grad.addcmul_(x, rates[:, None])
@@ -269,3 +285,17 @@ class JustPropagate(LightGCN):
         if default:
             self.alpha.copy_(self.alpha.new_tensor(exact))
         return self
+
+
+def _checked_features(features: OptTensor, num_nodes: int) -> OptTensor:
+    if features is None:
+        return None
+    if features.dim() != 2 or len(features) != num_nodes:
+        raise ValueError(
+            f"features must have shape [{num_nodes}, num_features], not {list(features.shape)}"
+        )
+    sparse = features.layout != torch.strided
+    features = features.detach().to_sparse_coo().coalesce() if sparse else features.detach()
+    if not (features.values() if sparse else features).isfinite().all():
+        raise ValueError("features holds NaN or infinity; fill those entries in")
+    return features.to(torch.get_default_dtype())

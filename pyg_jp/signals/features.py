@@ -21,7 +21,7 @@ BLOCK = 1024
 PRIOR = 0.3
 #: No path reaches a node without links, so its features count this much more. Recall over all
 #: items, new and old, is highest about here.
-NEW_SPARSE, NEW_DENSE = 3.0, 2.0
+NEW_SPARSE, NEW_DENSE = 3.0, 1.5
 
 
 def terms(name: str, evidence: Evidence) -> Iterator[Term]:

@@ -27,13 +27,19 @@ CHUNK = 2**21
 
 
 class Weighing:
-    """The values of the terms at held-out links, at their rivals, and at random non-links."""
+    """The values of the terms at held-out links, at their rivals, and at random non-links.
 
-    def __init__(self, terms: list[Term], held: HeldOut, sources: Tensor, seed: int) -> None:
+    The ``new`` destinations are no rivals. None of their links can be held out, so the weights
+    would learn to bury them.
+    """
+
+    def __init__(
+        self, terms: list[Term], held: HeldOut, sources: Tensor, new: Tensor, seed: int
+    ) -> None:
         self.terms, self.generator = terms, torch.Generator().manual_seed(seed)
         self.scorers: list[Scorer] = [term.build() for term in terms]
         self.every = held.known.unweighted().union(held.links.unweighted())
-        self.sources, self.dislikes = sources, held.links.dislikes()
+        self.sources, self.new, self.dislikes = sources, new, held.links.dislikes()
         slot, dst = Neighbours(held.links.likes()).of(sources)
         some = torch.randperm(len(slot), generator=self.generator)[:PAIRS]
         self.slot = slot[some].numpy()
@@ -94,17 +100,12 @@ class Weighing:
         known, width, values, counts = Neighbours(self.every), self.every.dst.size, [], []
         for src in self.sources.split(CHUNK // width + 1):
             hidden = tuple(known.of(src, own=True))
-            free = torch.ones(len(src), width, dtype=torch.bool).index_put_(
-                hidden, torch.tensor(False)
-            )
-            rows, columns, count = (
-                [scorer.rows(src).cpu().float() for scorer in self.scorers],
-                [],
-                [],
-            )
+            free = (~self.new).repeat(len(src), 1).index_put_(hidden, torch.tensor(False))
+            rows = [scorer.rows(src).cpu().float() for scorer in self.scorers]
+            out, columns, count = ~free, [], []
             for term, row in zip(self.terms, rows, strict=True):
                 if term.ranks:
-                    columns.append(best(row.index_put_(hidden, row.min()), min(TOP, width))[1])
+                    columns.append(best(row.masked_fill_(out, row.min()), min(TOP, width))[1])
                     count.append(free.gather(1, columns[-1]).float())
                     free.scatter_(1, columns[-1], False)
             columns.append(torch.randint(width, (len(src), RANDOM), generator=self.generator))

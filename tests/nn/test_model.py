@@ -195,6 +195,29 @@ def test_softmax_is_right_at_any_size_of_score(scale):
     assert_close(ours, (total.float(), x.grad.float()), atol=1e-4 * scale, rtol=1e-4)
 
 
+@pytest.mark.filterwarnings("ignore:Sparse")
+@pytest.mark.parametrize("layout", ["to_dense", "to_sparse", "to_sparse_csr"])
+@pytest.mark.parametrize("loss", ["logistic", "bpr", "softmax"])
+def test_a_map_of_features_equals_autograd(loss, layout):
+    c = Case(bipartite=True, weighted=True)
+    features = torch.randn(c.size, 4, generator=torch.Generator().manual_seed(0)).clamp(min=0)
+    model = model_on(c, loss=loss, weight_decay=0.2, features=getattr(features, layout)())
+    e, w = c.x.requires_grad_(), torch.zeros(4, 5).double().requires_grad_()
+    theirs = torch.optim.SGD([e, w], lr=0.1)
+    p, w_pos, w_neg = oracle.matrices("lightgcn", c.a, c.b)
+    for _ in range(3):
+        z = p @ (e + features.double() @ w)
+        assert_close(model.get_embedding(c.edge_index, c.weight), z, **EXACT)
+        total = dense_loss(c, loss, z @ z.T, w_pos, w_neg) + 0.1 * torch.cat([e, w]).square().sum()
+        theirs.zero_grad()
+        total.backward()
+        theirs.step()
+        with torch.autograd.graph.saved_tensors_hooks(pytest.fail, pytest.fail):
+            value = model.step(c.edge_index, **supervision(c, loss))
+        assert_close(value, total, **EXACT)
+    assert_close((model.embedding.weight, model.feature_map), (e, w), **EXACT)
+
+
 def test_missing_links_equal_autograd():
     c = Case()
     model, x = model_on(c, method="mf", negatives="all", missing=0.3), c.x.requires_grad_()

@@ -132,6 +132,11 @@ def test_a_split_by_time_cuts_side_relations_too():
     assert (train["knows"].time.tolist(), test["knows"].time.tolist()) == ([5], [5, 450])
 
 
+def test_a_signal_without_evidence_is_named():
+    with pytest.raises(ValueError, match="nothing for the signals"):
+        LinkPredictor(signals=["features"]).fit(graphs.tastes())
+
+
 def test_the_summary_says_what_was_used(tmp_path):
     data = read_edges(graphs.plays(), dst_features=catalogue(range(45)))
     data["to"].edge_attr = torch.ones(data["to"].num_edges, 2)
