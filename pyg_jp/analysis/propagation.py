@@ -111,7 +111,7 @@ class _Enemies(Observer):
         self.pairs = torch.empty(2, 0, dtype=torch.long)
 
     def entries(self, sign: Sign, row: Tensor, col: Tensor, value: Tensor) -> None:
-        if sign == "-":
+        if sign != "+":
             self.pairs = torch.cat([self.pairs, torch.stack([row, col])[:, value > 0]], dim=1)
 
 

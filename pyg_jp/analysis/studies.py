@@ -121,8 +121,9 @@ def ablation() -> Variants:
         "+ Adam": _rates(adam),
         "+ softmax": _rates(softmax),
         "+ smooth start": _rates(softmax | {"method": "auto", "init_std": 0.5, "num_layers": 3}),
-        "+ decay by degree": [{"num_layers": default.num_layers}],
-        "+ depth by density": [{}],
+        "+ decay by degree": [{"num_layers": default.num_layers, "signals": ["embedding"]}],
+        "+ depth by density": [{"signals": ["embedding"]}],
+        "+ paths and popularity": [{}],
     }
 
 

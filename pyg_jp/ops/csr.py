@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.sparse as sp
 import torch
-from sparse_dot_topn import sp_matmul, sp_matmul_topn
+from sparse_dot_topn import sp_matmul_topn
 from torch import Tensor
 
 from pyg_jp.ops.sparse import product
@@ -41,13 +41,6 @@ def _walk(short: sp.csr_array, long: sp.csr_array, i: np.ndarray, j: np.ndarray)
 def times_dense(a: sp.csr_array, x: np.ndarray) -> Tensor:
     """``a @ x`` on all cores."""
     return product(*map(torch.from_numpy, (a.indptr, a.indices, a.data, x)))
-
-
-def products(a: sp.csr_array, b: sp.csr_array) -> sp.csr_array:
-    """``a @ b`` on all cores."""
-    if a.shape[0] < 64 or a.nnz == 0 or b.nnz == 0:  # The threaded product copies b's indices.
-        return a @ b
-    return sp.csr_array(sp_matmul(sp.csr_matrix(a), sp.csr_matrix(b), torch.get_num_threads()))
 
 
 def strongest_products(a: sp.csr_array, b: sp.csr_array, count: int) -> sp.csr_array:

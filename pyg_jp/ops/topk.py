@@ -24,7 +24,11 @@ def fast_dtype(x: Tensor, width: int) -> torch.dtype:
     """bfloat16 for wide products on a CPU that has instructions for it, and is 4 times as fast."""
     abilities: dict = getattr(torch.cpu, "get_capabilities", dict)()  # Older releases cannot tell.
     native = abilities.get("avx512_bf16") or abilities.get("amx_bf16")
-    return torch.bfloat16 if native and x.is_cpu and width >= 512 else x.dtype
+    return (
+        torch.bfloat16
+        if native and x.is_cpu and width >= 512 and x.dtype == torch.float32
+        else x.dtype
+    )
 
 
 def dense_scores(left: Tensor, right: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor
 
-from pyg_jp.ops.csr import products, row_products
+from pyg_jp.ops.csr import row_products
 from pyg_jp.scorers.base import Newcomer, Scorer, Share
 
 
@@ -66,7 +66,7 @@ class Overlap(Scorer):
         flat.scatter_add_(0, cells.to(out.device), values.to(out))
 
     def _counts(self, left: sp.csr_array) -> sp.csr_array:
-        counts = products(left * (1 / self.unit), self.right)
+        counts = (left * (1 / self.unit)) @ self.right
         self._squashed(counts.data)
         return counts
 

@@ -40,9 +40,10 @@ def with_features(
         if attrs[kind]:
             raise ValueError("There is one kind of node. Pass src_features or dst_features only.")
         try:
-            table = _load(source, keys if len(nodes) == 1 else [keys[end]], encoding)
+            names = keys if len(nodes) == 1 else [keys[end]]
+            table = _load(source, names, encoding)
             table = without_missing(table, "id") if drop_missing else table
-            nodes[kind], attrs[kind] = _join(nodes[kind], table, decimal)
+            nodes[kind], attrs[kind] = _join(nodes[kind], table, names, decimal)
         except ValueError as error:
             cure = " Those options describe the links only, so save it as plain CSV instead."
             cure *= bool(_LINK_OPTION.search(str(error)))
@@ -62,7 +63,9 @@ def _load(source: Source, keys: list[str], encoding: str) -> Table:
     return load(source, {"id": 0}, options)
 
 
-def _join(nodes: Nodes, table: Table, decimal: str | None) -> tuple[Nodes, dict[str, Any]]:
+def _join(
+    nodes: Nodes, table: Table, keys: list[str], decimal: str | None
+) -> tuple[Nodes, dict[str, Any]]:
     assert nodes.ids is not None
     codes, ids = ids_of(table, "id")
     # As text, 7 and "7" meet while "007" stays apart.
@@ -73,7 +76,7 @@ def _join(nodes: Nodes, table: Table, decimal: str | None) -> tuple[Nodes, dict[
         raise ValueError(f"The first row is that of the id {key!r}. Add a row of names above it.")
     rows = theirs.get_indexer(ours)
     # A column that is named as the links' is meant, even if it lists only nodes without links.
-    if (rows < 0).all() and plain(key) != nodes.name:
+    if (rows < 0).all() and plain(key) not in keys:
         raise ValueError(
             f"The column {key!r} has ids such as {brief(ids[:3].tolist())}, and none of the "
             f"links' ids, such as {brief(nodes.ids[:3].tolist())}. Name the column of ids as the "
