@@ -37,6 +37,8 @@ def measure(name: str, folder: Path, seed: int, options: Any) -> dict[tuple[str,
     train, test = GRAPHS[name](folder, seed)
     if options.validation:
         train, test = split(train, 100 + seed, directed)
+    for store in train.node_stores if options.noise else ():
+        store.x = torch.randn(store.num_nodes, 32, generator=torch.Generator().manual_seed(seed))
     seconds, predictor = timed(lambda: LinkPredictor(seed=seed, directed=directed).fit(train))
     links, scorers = predictor.links, {"ours": predictor.fitted.scorer}
     if not options.ours:
@@ -69,6 +71,7 @@ def main() -> None:
     arguments.add_argument("--seeds", type=int, default=3)
     arguments.add_argument("--validation", action="store_true", help="read no test link")
     arguments.add_argument("--ours", action="store_true", help="leave the simple methods out")
+    arguments.add_argument("--noise", action="store_true", help="give every node random features")
     options, rows = arguments.parse_args(), {}
     for name in options.only:
         runs = [measure(name, Path(options.root), seed, options) for seed in range(options.seeds)]

@@ -115,6 +115,7 @@ class Fit:
 
         if own and not self.lessons.weights:
             if run:
+                run.loss_scale = links.num_links / seen.num_links
                 run.train(self.validation, record, *callbacks, until=BLIND)
             self.lessons = self._weigh(self._evidence(seen, run.embedding() if run else None), *own)
         if run:

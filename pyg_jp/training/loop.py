@@ -74,6 +74,8 @@ class Run:
                 self.parameters.values(), settings.lr, BETAS, eps=1e-4, fused=True
             )
         self.progress, self.best = Progress(), Parameters()
+        #: While some links are held out, this scales the summed loss to that of all of them.
+        self.loss_scale = 1.0
 
     def train(
         self,
@@ -130,6 +132,7 @@ class Run:
 
     def move_to(self, links: Links) -> None:
         """Goes on with other links between the same nodes."""
+        self.loss_scale = 1.0
         if links is not self.links:
             del self.graph
             self.links, self.graph = links, graph_of(links, self.settings, self.shards.device)
@@ -173,6 +176,7 @@ class Run:
             loss = math.nan  # Raised below, with the rate that the user set.
         if not math.isfinite(loss):
             raise DivergenceError(self.settings.lr)
+        loss *= self.loss_scale
         if recorder is None:
             return {"loss": loss}
         norms = {k: float(self.shards.all_reduce(v).sqrt()) for k, v in recorder.squares.items()}

@@ -49,14 +49,15 @@ def test_explain_and_similar(run, model):
 
 
 @pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
-def test_exported_rows_multiply_to_the_score(run, model, suffix):
+def test_exported_rows_multiply_to_the_embeddings_score(run, model, suffix):
     assert run(f"export model -o e.{suffix}").out == ""
     readers = {"csv": pd.read_csv, "parquet": pd.read_parquet}
     table = readers.get(suffix, lambda path: pd.read_json(path, lines=True))(f"e.{suffix}")
     z = table.set_index(["side", "id"])
     assert z.shape == (120, 8)
     score = z.loc["src", "u3"] @ z.loc["dst", "a7"]
-    assert score == pytest.approx(float(model.score("u3", "a7")), abs=1e-5)
+    share = model.explain("u3", "a7").query("signal == 'embedding'").contribution.sum()
+    assert score * model.blend["embedding"] == pytest.approx(share, abs=1e-5) and share
 
 
 def test_typed_ids_find_integers_and_ids_with_commas(run):

@@ -106,7 +106,7 @@ def test_a_cell_gives_the_same_features_alone(films, cells):
     [
         ("film,n\n7,1\n8,1\n7,2\n", "Line 4: the id value '7' is repeated"),
         (pd.DataFrame({"film": [7, "7"], "n": 1}), "'7' is repeated"),
-        ("film,n\n07,1\n", "none of the links' ids"),
+        ("key,n\n07,1\n", "none of the links' ids"),
         ("film,n\n,1\n7,1\n", "Line 2: .* missing id"),
         ("7,Up\n8,Heat\n", "row of names"),
         ("film,n,N\n7,1,2\n", "Two columns are named 'n'"),

@@ -105,7 +105,7 @@ def test_tuning_gives_each_depth_its_own_decay(given, monkeypatch):
 def test_a_sparse_graph_gains_over_the_settings_of_an_average_one(mirror, tmp_path):
     train, _, test = LinkSplit(0.0, 0.75, seed=1)(LastFM2K(tmp_path).splits()[0])
     ours, fixed = (
-        LinkPredictor(**given).fit(train).evaluate(test)["recall@20"]
+        LinkPredictor(signals=["embedding"], **given).fit(train).evaluate(test)["recall@20"]
         for given in ({}, {"num_layers": 3, "weight_decay": 0.06})
     )
     assert ours > 1.25 * fixed
