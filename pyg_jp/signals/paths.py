@@ -12,8 +12,8 @@ from pyg_jp.signals.base import Evidence, Term, signal
 
 #: A source passes a path on to about this many links at most, or a hub would cost its square.
 ONWARD = 2000
-#: Of the first destination's degree, which a path is divided by. The last one's has the rest of 1.
-EXPONENT = 0.7
+#: A path is divided by these powers of the degrees of its first, middle and last node.
+POWERS = (0.7, 0.5, 0.3)
 
 
 @signal("paths")
@@ -48,12 +48,13 @@ def _reverse_link(evidence: Evidence) -> Scorer:
 
 
 def _similar(likes: sp.csr_array, count: int) -> sp.csr_array:
-    """The strongest entries in each row of ``D_i^-p Rᵀ D_u^-½ R D_i^(p-1)``."""
+    """The strongest entries in each row of ``D_i^-first Rᵀ D_u^-middle R D_i^-last``."""
     size, degree, onward = np.diff(likes.indptr), likes.sum(0), likes.copy()
     onward.data *= np.random.default_rng(0).random(likes.nnz) * size.repeat(size) < ONWARD
     onward.eliminate_zeros()
-    back = over(degree, EXPONENT) @ likes.T @ over(likes.sum(1), -0.5)
-    onward = over(onward.sum(1)) @ onward @ over(degree, 1 - EXPONENT)
+    first, middle, last = POWERS
+    back = over(degree, first) @ likes.T @ over(likes.sum(1), middle - 1)
+    onward = over(onward.sum(1)) @ onward @ over(degree, last)
     return strongest_products(back, onward, count)
 
 
