@@ -23,6 +23,8 @@ from pyg_jp.training.start import smoothed
 #: The momentum is short because a fit is. The second moment must outlast the gaps between the
 #: rare, large pushes of a grouped loss: a short one clips them, and the steady pull then wins.
 BETAS = (0.5, 0.999)
+#: With every non-link as a negative nothing is sampled, and a short memory converges sooner.
+EXACT_BETAS = (0.5, 0.9)
 
 #: Seconds before the progress bar appears, so that short fits show none.
 BAR_DELAY = 0.5
@@ -70,8 +72,9 @@ class Run:
         self._assign(shards.own(start or self._start()))
         self.optimizer = None
         if settings.optimizer == "adam":
+            betas = EXACT_BETAS if settings.negatives == "all" else BETAS
             self.optimizer = torch.optim.Adam(
-                self.parameters.values(), settings.lr, BETAS, eps=1e-4, fused=True
+                self.parameters.values(), settings.lr, betas, eps=1e-4, fused=True
             )
         self.progress, self.best = Progress(), Parameters()
         #: While some links are held out, this scales the summed loss to that of all of them.
