@@ -20,11 +20,12 @@ from pyg_jp.evaluation.validation import CustomMetric, validation_of
 from pyg_jp.fitted import Fitted, Lessons, blend_of
 from pyg_jp.scorers.base import Scorer
 from pyg_jp.scorers.embedding import Embedding
+from pyg_jp.settings import Settings
 from pyg_jp.signals.base import Evidence, terms_of
 from pyg_jp.signals.vectors import described
 from pyg_jp.training import decay, memory
 from pyg_jp.training.calibration import calibrate
-from pyg_jp.training.defaults import choose
+from pyg_jp.training.defaults import checked, choose
 from pyg_jp.training.history import History
 from pyg_jp.training.loop import Callback, Run, Validation
 from pyg_jp.training.sharding import Shards
@@ -82,9 +83,13 @@ class Fit:
         self.trials, self.lessons = search.trials(), Lessons(tuned=True)
 
     def inherit(self, fitted: Fitted) -> None:
-        """Takes over the settings of a fit on other links of the same graph."""
+        """Takes the settings that were not given from a fit on other links of the same graph."""
         fitted.links.check_alike(self.links)
-        self.settings = decay.carried(fitted.settings, self.given, fitted.links, self.links)
+        settings = decay.carried(fitted.settings, self.given, fitted.links, self.links)
+        # These are always given, so only a value other than their default is a choice.
+        usual = {name: getattr(Settings, name) for name in ("method", "embedding_dim", "seed")}
+        chosen = {name: value for name, value in self.given.items() if usual.get(name) != value}
+        self.settings = checked(replace(settings, **chosen))
         self.lessons = Lessons(tuned=True)
 
     def run(
@@ -97,7 +102,9 @@ class Fit:
         links, shards = self.links, self.shards
         memory.check(links, self.settings, shards)
         tuned = None if self.trials is None else self.settings
-        stored = autosave.resumable(links, tuned, shards) if autosave and resume else None
+        stored = None
+        if autosave and resume:
+            stored = autosave.resumable(links, self.context, tuned, shards)
         if stored and stored.running is None:
             return stored.fitted(shards.device), stored.progress.history
         if stored:

@@ -160,12 +160,15 @@ class LinkPredictor:
 
     def forget(self, ids: Any, node_type: str | None = None) -> Self:
         """Erases nodes, by default sources, with their links and features, and fits anew."""
-        return self._change("forget", ids, self._side(node_type, "src"))
+        side = self._side(node_type, "src")
+        nodes = getattr(self.links, side)
+        return self._change("forget", nodes.labels(nodes.rows(ids)).tolist(), side)
 
-    def read_edges(self, source: Any, **options: Any) -> AnyData:
+    def read_edges(self, source: Any = None, **options: Any) -> AnyData:
         """A later table as a graph for ``evaluate`` or ``update``. See ``pyg_jp.read_edges``.
 
         The columns are found by the names that they had in training, or else are the first two.
+        Without a ``source``, the graph has only the nodes of a features table.
         """
         return read_like(self.links, self._edge_type, source, **options)
 
@@ -378,6 +381,8 @@ class LinkPredictor:
 
     def _side(self, node_type: str | None, default: str) -> str:
         sides = {self.links.src.name: "src", self.links.dst.name: "dst"}
+        if node_type is not None and node_type not in sides:
+            node_type = node_type.lower()  # As a column's name was, when it became a node type.
         if node_type is not None and node_type not in sides:
             raise ValueError(
                 f"node_type must be {' or '.join(map(repr, sides))}, not {node_type!r}"

@@ -6,6 +6,7 @@ from typing import Any
 from pyg_jp.data import changes
 from pyg_jp.data.events import Events
 from pyg_jp.data.features import Context
+from pyg_jp.data.links import Links
 from pyg_jp.data.nodes import Nodes
 from pyg_jp.fitted import Fitted
 from pyg_jp.fitting import Fit
@@ -28,11 +29,13 @@ class Update:
         memory.check(aligned, old.settings, self.shards)  # Before anything grows with the nodes.
         events, count = changes.added(old.events, aligned, replacing)
         context = old.context.moved(old.links, events).updated(context.moved(new, events))
+        if context.features:
+            context = context.blind_to(Links.of(events))
         return self._on(events, context, count, steps)
 
     def remove(self, gone: Events) -> tuple[Fitted, History]:
         old = self.fitted
-        gone = old.links.aligned(gone)
+        gone = old.links.aligned(replace(gone, weight=None, neutral=old.links.neutral))
         known = (gone.index[0] < old.links.src.size) & (gone.index[1] < old.links.dst.size)
         gone = replace(gone.select(known), src=old.links.src, dst=old.links.dst)
         events, count = changes.removed(old.events, gone)
@@ -42,7 +45,8 @@ class Update:
         """A whole fit, since every row of an embedding holds a trace of every link."""
         old = self.fitted
         nodes: Nodes = getattr(old.links, side)
-        rows = nodes.rows(ids)
+        rows = nodes.find(ids)
+        rows = rows[rows >= 0]  # Another process may have erased them first.
         events = changes.without_nodes(old.events, rows, side)
         context = old.context.without(side, nodes, rows.numpy()).moved(old.links, events)
         return self._refit(events, context, old.settings.signals == ("embedding",))

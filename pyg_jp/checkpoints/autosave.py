@@ -8,6 +8,7 @@ from typing import Any
 from pyg_jp.checkpoints.checkpoint import Checkpoint
 from pyg_jp.checkpoints.file import check_writable
 from pyg_jp.checks import check_count
+from pyg_jp.data.features import Context
 from pyg_jp.data.labels import HeldOut
 from pyg_jp.data.links import Links
 from pyg_jp.settings import Settings
@@ -27,7 +28,9 @@ class Autosave:
         check_count("checkpoint_every", self.every, least=1)
         check_writable(self.path)
 
-    def resumable(self, links: Links, tuned: Settings | None, shards: Shards) -> Checkpoint | None:
+    def resumable(
+        self, links: Links, context: Context, tuned: Settings | None, shards: Shards
+    ) -> Checkpoint | None:
         """The same fit as it was last saved, or None where there is no file yet."""
         stored = Checkpoint.read(self.path) if self.path.exists() else None
         if shards.any(stored is None) and shards.any(stored is not None):
@@ -37,8 +40,10 @@ class Autosave:
         read = not self.metric or any(self.metric in row for row in stored.progress.history)
         # A fit that has ended may have shortened `max_steps` to its best step.
         chosen = tuned is None or replace(stored.settings, max_steps=tuned.max_steps) == tuned
+        blind = not {"features", "relations"} & set(stored.settings.signals)
         same = {
             "links": _same_links(Links.of(stored.events), links),
+            "features": _same_features(stored.context, context) or blind,
             "settings": stored.given == self.given and chosen,
             "validation": read if stored.running is None else stored.running == self.reads,
         }
@@ -59,8 +64,13 @@ class Autosave:
 def _same_links(a: Links, b: Links) -> bool:
     def key(links: Links) -> list[Any]:
         ids = [n.size if n.ids is None else n.ids.tolist() for n in (links.src, links.dst)]
-        return [links.kind, ids, links.weight is None]
+        return [links.kind, ids, list(links.columns())]
 
-    if key(a) != key(b) or not a.index.equal(b.index):
-        return False
-    return a.weight is None or b.weight is None or a.weight.equal(b.weight)
+    columns = zip([a.index, *a.columns().values()], [b.index, *b.columns().values()], strict=True)
+    return key(a) == key(b) and all(ours.equal(theirs) for ours, theirs in columns)
+
+
+def _same_features(a: Context, b: Context) -> bool:
+    ours, theirs = ([(one.name, one.matrix.shape) for one in c.features] for c in (a, b))
+    pairs = zip(a.features, b.features, strict=True)
+    return ours == theirs and not any((x.matrix != y.matrix).nnz for x, y in pairs)

@@ -110,7 +110,7 @@ def _stream(file: BinaryIO, tensors: dict[str, Tensor], metadata: dict[str, str]
 
 
 def _bytes(value: Tensor) -> memoryview:
-    return value.flatten().view(torch.uint8).numpy().data
+    return value.flatten().view(torch.uint8).numpy().data if value.numel() else memoryview(b"")
 
 
 def _metadata(path: Path) -> dict[str, str]:

@@ -10,7 +10,7 @@ from pyg_jp.data.nodes import Nodes
 from pyg_jp.tables.table import NoColumnError
 
 
-def read(reader: Callable[..., Any], path: Path, options: Reading, **kind: Any) -> Any:
+def read(reader: Callable[..., Any], path: Path | None, options: Reading, **kind: Any) -> Any:
     keywords = {name: value for name, value in vars(options).items() if value is not None}
     for role in keywords.keys() & {"src", "dst", "weight", "rating", "time"}:
         text = keywords[role]

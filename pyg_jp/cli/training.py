@@ -145,7 +145,9 @@ def evaluate(
 @grouped
 def update(
     model: Model,
-    table: Table,
+    table: Annotated[
+        Path | None, Argument(help="New links. Leave it out for features alone.")
+    ] = None,
     *,
     output: Annotated[
         Path | None, Option("-o", "--output", help="Save here, and leave the model as it is.")
@@ -166,7 +168,9 @@ def update(
 
     predictor = pyg_jp.LinkPredictor.load(model, device)
     output, weighted = _writable(output or model), predictor.links.weight is not None
-    _check_weights(predictor, weighted, reading, unweighted)
+    if not (table or reading.src_features or reading.dst_features):
+        raise BadParameter("give a table of links, or one of features")
+    _check_weights(predictor, weighted and table is not None, reading, unweighted)
     if reading.weight and not weighted:
         raise ValueError("the model has no weights; leave --weight out, or fit again with it")
     data = read(predictor.read_edges, table, reading)
@@ -192,7 +196,8 @@ def forget(
     from pyg_jp.cli.reading import gathered
 
     predictor = pyg_jp.LinkPredictor.load(model, device)
-    nodes = predictor.links.dst if node_type == predictor.links.dst.name else predictor.links.src
+    of_dst = (node_type or "").lower() == predictor.links.dst.name.lower()
+    nodes = predictor.links.dst if of_dst else predictor.links.src
     _save(predictor.forget(gathered(nodes, ids, None), node_type), _writable(model))
 
 
@@ -221,14 +226,13 @@ def _predictor(keywords: dict[str, Any]) -> "LinkPredictor":
 def _check_weights(
     predictor: "LinkPredictor", needed: bool, reading: Reading, unweighted: bool
 ) -> None:
-    kind = "rating" if "rating" in predictor.links.columns() else "weight"
-    given = reading.weight or reading.rating
-    if given and unweighted:
-        raise BadParameter(f"give --{kind} or --unweighted, not both")
-    if needed and not (given or unweighted):
+    if reading.weight and unweighted:
+        raise BadParameter("give --weight or --unweighted, not both")
+    rated = "rating" in predictor.links.columns()  # The predictor itself asks for ratings.
+    if needed and not (rated or reading.weight or unweighted):
         raise ValueError(
-            f"the model was fitted with {kind}s; name their column with --{kind}, or pass "
-            "--unweighted to count each link as a typical like"
+            "the model was fitted with weights; name their column with --weight, or pass "
+            "--unweighted to give each link the median weight"
         )
 
 

@@ -24,7 +24,7 @@ def added(old: Events, new: Events, replacing: bool) -> tuple[Events, int]:
     if replacing:
         old = removed(old, new)[0]
     elif timed:
-        new = new.select(~_had(old, new))
+        new = new.select(~_had(old, new) & ~_overturned(old, new))
     old, new = _with_same_columns(old, new)
     known, fresh = Links.of(old), Links.of(new)
     found = known.find(fresh.index)
@@ -37,7 +37,7 @@ def added(old: Events, new: Events, replacing: bool) -> tuple[Events, int]:
         if not timed and (count := int((repeats & ~turned).sum())):
             warnings.warn(
                 f"The model had {count:,} of these {counted(fresh.num_links, 'link')}, so their "
-                "weights add up. With times, an event that it has already is skipped.",
+                "weights add up. A model with times skips the events that it has.",
                 stacklevel=4,
             )
     return old.followed_by(new), fresh.num_links
@@ -77,6 +77,16 @@ def _had(old: Events, new: Events) -> Tensor:
     return torch.tensor(keys(new).isin(keys(old.select(Links.of(new).contains(old.index)))))
 
 
+def _overturned(old: Events, new: Events) -> Tensor:
+    """A mask of the new events that are older than a known link of the other sign."""
+    known = Links.of(old.select(Links.of(new).contains(old.index)))
+    found = known.find(new.index)
+    if known.weight is None or new.weight is None or old.neutral is not None or not known.num_links:
+        return torch.zeros_like(found, dtype=torch.bool)
+    assert known.time is not None and new.time is not None
+    return (found >= 0) & (known.weight[found] * new.weight < 0) & (new.time < known.time[found])
+
+
 def _with_same_columns(old: Events, new: Events) -> tuple[Events, Events]:
     """A missing weight is a typical like's, and a missing time is the latest."""
     count = new.index.size(1)
@@ -84,7 +94,7 @@ def _with_same_columns(old: Events, new: Events) -> tuple[Events, Events]:
         if old.time is not None and new.time is None:
             new = replace(new, time=old.time.max().expand(count))
         if old.weight is not None and new.weight is None:
-            new = replace(new, weight=old.weight.abs().median().expand(count), neutral=old.neutral)
+            new = replace(new, weight=old.weight.abs().median().expand(count))
         if old.weight is None and new.weight is not None:
             old = replace(old, weight=new.weight.abs().median().expand(old.index.size(1)))
     return old, new

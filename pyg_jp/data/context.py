@@ -42,7 +42,8 @@ def context_of(data: Data | HeteroData, links: Links, edge_type: Any = None) -> 
             unused += [] if found else [name]
     # RandomLinkSplit leaves labels, and no word of its rule.
     rule = getattr(data, RULE, "random" if relation.labelled else "time")
-    return Context(tuple(features), tables, tuple(unused), rule not in ("random", "source"))
+    forecast = rule not in ("random", "source")
+    return Context(tuple(features), tables, tuple(unused), forecast).blind_to(links)
 
 
 def _node_store(data: HeteroData, name: str) -> Any:
@@ -87,13 +88,11 @@ def _side_relations(
         # Among one kind of node, a second relation could hold the held-out pairs themselves.
         if ends & predicted and not (ends == predicted and links.kind != "bipartite"):
             side, nodes = [pair for pair in sides.items() if pair[1].name in ends][-1]
-            found.append(_as_features(name, relation_of(data, key), side, nodes, links))
+            found.append(_as_features(name, relation_of(data, key), side, nodes))
         yield name, found
 
 
-def _as_features(
-    name: str, relation: Relation, side: tuple[str, ...], nodes: Nodes, links: Links
-) -> Features:
+def _as_features(name: str, relation: Relation, side: tuple[str, ...], nodes: Nodes) -> Features:
     index, weight, _ = relation.edges()
     index = index if weight is None else index[:, weight > 0]
     other = relation.dst
@@ -101,10 +100,6 @@ def _as_features(
         index, other = index.flip(0), relation.src
     if other.name == nodes.name:  # A node lists itself, so that friends match.
         index = torch.cat([index, torch.arange(nodes.size).expand(2, -1)], dim=1)
-    elif other.name == links.src.name:
-        # Without the predicted pairs, no source's profile holds its own column. So the pairs that
-        # are left, which may be held-out links, say nothing of themselves.
-        index = index[:, ~links.contains(index.flip(0))]
     ones = np.ones(index.size(1), np.float32)
     matrix = sp.csr_array((ones, tuple(index.numpy())), (nodes.size, other.size)).sign()
     columns = None if other.ids is None else other.ids.tolist()

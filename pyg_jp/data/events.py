@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
@@ -69,9 +70,7 @@ class Events:
         if self.neutral is None or self.weight is None or len(self.weight) == 0:
             return self
         stars = self.weight + self.neutral
-        if neutral is None:  # A scale starts at 1 or below, even if no one has rated so low.
-            low, high = map(float, stars.aminmax())
-            neutral = (min(low, 1 if high > 1 else 0) + high) / 2
+        neutral = _middle(stars) if neutral is None else neutral
         return replace(self, weight=stars - neutral, neutral=neutral)
 
     def columns(self) -> dict[str, Tensor]:
@@ -110,6 +109,22 @@ class Events:
         """A table of `src` and `dst` ids, with any `weight`, `rating` and `time`."""
         table = {"src": self.src.labels(self.index[0]), "dst": self.dst.labels(self.index[1])}
         return pd.DataFrame(table | {name: v.numpy() for name, v in self.columns().items()})
+
+
+def _middle(stars: Tensor) -> float:
+    """The middle of the scale, which starts at 1 or below even if no one has rated so low."""
+    low, rare, usual, high = np.quantile(
+        stars.numpy(), [0, 0.01, 0.99, 1], method="nearest"
+    ).tolist()
+    start = 1 if high > 1 else 0
+    bottom = min(rare, start)
+    # One code for "no rating", such as 99 or -1, would turn every other rating's sign.
+    if usual > 1 and max(high - usual, bottom - low) >= (usual - bottom) / 2:
+        raise ValueError(
+            f"Nearly all ratings lie between {rare:g} and {usual:g}, but they reach from {low:g} "
+            f"to {high:g}. Correct those rows, or give the scale's middle as `neutral_rating`."
+        )
+    return (min(low, start) + high) / 2
 
 
 def _node_attrs(nodes: Nodes) -> dict[str, Any]:

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
+import torch
 
 from pyg_jp.data.events import Events
+from pyg_jp.data.links import Links
 from pyg_jp.data.nodes import Nodes, as_index
 
 
@@ -79,6 +81,23 @@ class Context:
         tables = {side: table.reindex(range(size[side])) for side, table in tables.items()}
         return replace(self, features=features, tables=tables)
 
+    def blind_to(self, links: Links) -> Context:
+        """Takes the predicted pairs out of any relation between the same two node types.
+
+        No source's profile then holds its own column. So the pairs that are left, which may be
+        held-out links, say nothing of themselves.
+        """
+        features = list(self.features)
+        for number, one in enumerate(features):
+            if one.target == links.src.name and one.sides == ("dst",):
+                cells, width = one.matrix.tocoo(copy=True), one.matrix.shape[1]
+                src = torch.arange(width) if one.columns is None else links.src.find(one.columns)
+                pairs = torch.stack([src[cells.col], torch.tensor(cells.row)])
+                cells.data[links.contains(pairs).numpy()] = 0
+                features[number] = replace(one, matrix=cells.tocsr())
+                features[number].matrix.eliminate_zeros()
+        return replace(self, features=tuple(features))
+
     def without(self, side: str, nodes: Nodes, rows: np.ndarray) -> Context:
         """With nothing left of some nodes: neither their rows, nor their columns in relations."""
         stays = np.ones(nodes.size, np.float32)
@@ -103,10 +122,10 @@ class Context:
         features = {one.name: one for one in self.features}
         for one in new.features:
             features[one.name] = features[one.name].updated(one) if one.name in features else one
-        tables = self.tables | {
-            side: table.combine_first(self.tables.get(side, table))
-            for side, table in new.tables.items()
-        }
+        tables = dict(self.tables)
+        for side, table in new.tables.items():
+            listed = table.notna().any(axis=1)
+            tables[side] = pd.concat([tables.get(side, table)[~listed], table[listed]]).sort_index()
         return replace(self, features=tuple(features.values()), tables=tables)
 
 

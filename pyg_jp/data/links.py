@@ -128,8 +128,7 @@ class Links(Events):
                 f"Expected {ours} links, got {theirs} links. Build both graphs the same way, "
                 "with the same node types in the same order."
             )
-        weighted = self.weight is not None and other.weight is not None
-        if (self.neutral is None) != (other.neutral is None) and (weighted or self.neutral is None):
+        if (self.neutral is None) != (other.neutral is None) and other.index.numel():
             raise ValueError(
                 "Only one of the two graphs has ratings. Read both with `rating`, or neither."
             )

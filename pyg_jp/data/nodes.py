@@ -150,6 +150,8 @@ class Nodes:
 
 def as_index(ids: Any) -> pd.Index:
     """One id, or any collection of ids, as a flat index."""
+    if isinstance(ids, pd.DataFrame):
+        raise ValueError("Expected a flat list of ids, got a DataFrame. Pass one of its columns.")
     if isinstance(ids, Tensor):
         ids = ids.detach().cpu().numpy()
     if isinstance(ids, np.ndarray):

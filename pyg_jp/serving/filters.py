@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
@@ -48,4 +49,8 @@ class Filters:
 
 
 def _rows(nodes: Nodes, ids: Any) -> Tensor:
-    return nodes.find(nodes.parse(ids))
+    # Unknown ids are ignored, so these would filter nothing or everything, in silence.
+    flat = as_index(ids)
+    if isinstance(ids, Mapping) or (len(flat) and isinstance(flat[0], list | set | np.ndarray)):
+        raise ValueError("give a flat list of ids; only exclude may be a dict from source to ids")
+    return nodes.find(nodes.parse(flat))

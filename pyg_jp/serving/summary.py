@@ -1,5 +1,6 @@
 """What a fit used, in words."""
 
+from pyg_jp.checks import counted
 from pyg_jp.fitted import Fitted, weighted_terms
 
 
@@ -14,7 +15,10 @@ def weights_by_signal(fitted: Fitted) -> dict[str, float]:
 def summary(fitted: Fitted) -> str:
     links, context, weights = fitted.links, fitted.context, weights_by_signal(fitted)
     used = [one.name for one in context.features if one.signal in weights]
-    used += [name for name in links.columns() if name != "time"]
+    if links.weight is not None:
+        dislikes = counted(links.dislikes().num_links, "dislike")
+        rated = links.neutral is not None
+        used.append(f"ratings ({dislikes} below {links.neutral:g})" if rated else "weights")
     unused = [one.name for one in context.features if one.signal not in weights]
     (used if "recency" in weights else unused).extend(["time"] * (links.time is not None))
     lines = {

@@ -4,6 +4,7 @@ import warnings
 from dataclasses import replace
 from typing import Any
 
+import pandas as pd
 import torch
 from torch_geometric.data import Data, HeteroData
 
@@ -23,12 +24,16 @@ _CURE = "choose the columns with `src` and `dst`"
 def read_like(model: Links, edge_type: Any, source: Any, **options: Any) -> Data | HeteroData:
     """The table as a graph of the model's kind, between its types of node and of id."""
     features = [options.pop(f"{side}_features", None) for side in ("src", "dst")]
-    table = _by_name(model, source, options) or _by_position(model, source, options)
+    if source is None:
+        none = [Nodes(nodes.name, 0, pd.Index([])) for nodes in (model.src, model.dst)]
+        table = Events(model.kind, none[0], none[1], model.index[:, :0])
+    else:
+        table = _by_name(model, source, options) or _by_position(model, source, options)
     ids = [ours.parse(its.ids) for ours, its in ((model.src, table.src), (model.dst, table.dst))]
     nodes = [_distinct(model.src, ids[0].tolist()), _distinct(model.dst, ids[1].tolist())]
     if model.kind != "bipartite":
         nodes = [_distinct(model.src, ids[0].tolist() + ids[1].tolist())]
-    keys = [table.src.name, table.dst.name]
+    keys = [table.src.name.lower(), table.dst.name.lower()]
     reading = (
         options.get("encoding", "utf-8"),
         options.get("decimal"),

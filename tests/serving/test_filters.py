@@ -51,3 +51,16 @@ def test_novelty_trades_popularity_for_coverage():
     assert plain["sources"] == 30
     assert plain["coverage@5"] == pytest.approx(lists.dst.nunique() / len(predictor.ids[1]))
     assert plain["popularity@5"] == pytest.approx(counts.reindex(lists.dst, fill_value=0).mean())
+
+
+@pytest.mark.parametrize(
+    "filters",
+    [
+        {"exclude": PLAYS},
+        {"exclude": PLAYS.groupby("user").item.agg(list)},
+        {"candidates": {"u0": ["i1"]}},
+    ],
+)
+def test_a_filter_of_another_shape_is_refused(predictor, filters):
+    with pytest.raises(ValueError, match="flat list of ids"):
+        predictor.recommend("u0", **filters)

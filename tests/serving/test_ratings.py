@@ -89,3 +89,19 @@ def test_a_historys_weights_count():
         assert taste_of(predictor.recommend(history=history, k=5).dst) == {taste}
     with pytest.raises(ValueError, match="finite numbers"):
         predictor.recommend(history={"i0": "many"})
+
+
+@pytest.mark.parametrize("stray", [99, 10, -1])
+def test_a_rating_far_off_the_scale_is_named(stray):
+    data = rated([*ratings(), ("x", "i1", stray)])
+    with pytest.raises(ValueError, match=f"{stray}.*neutral_rating"):
+        LinkPredictor().fit(data)
+    assert "below 3" in LinkPredictor(steps=1, neutral_rating=3).fit(data).summary()
+
+
+def test_a_later_table_must_bring_its_ratings():
+    predictor, later = LinkPredictor(steps=1).fit(rated(ratings())), read_edges(PLAYS[:1])
+    for call in (predictor.update, predictor.evaluate):
+        with pytest.raises(ValueError, match="Read both with `rating`"):
+            call(later)
+    assert PLAYS.item[0] not in known(predictor.remove(later), "u0")

@@ -139,3 +139,19 @@ def test_ids_of_any_type_and_size_stay_exact(ids, tmp_path_factory):
             == expected
         )
     assert set(predictor.explain(ids[0], ids[0]).via.dropna()) == {ids[0]}
+
+
+def test_a_change_of_mind_survives_a_second_run():
+    options, (user, item) = {"weight": "n", "time": "day"}, PLAYS.iloc[0]
+    predictor = LinkPredictor(steps=2).fit(read_edges(PLAYS.assign(n=30, day=5), **options))
+    for _ in range(2):
+        predictor.update(table((user, item, 30, 5), (user, item, -20, 6), **options))
+        assert predictor.links.weight.min() == -20
+
+
+def test_two_writers_may_forget_the_same_user(tmp_path):
+    LinkPredictor(steps=2).fit(read_edges(PLAYS)).save(path := tmp_path / "model")
+    first, second = LinkPredictor.load(path), LinkPredictor.load(path)
+    first.forget("u1").save(path)
+    second.forget("u1").update(table(("new", "i1"))).save(path)
+    assert {"u1", "new"} & set(LinkPredictor.load(path).ids[0]) == {"new"}

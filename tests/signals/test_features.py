@@ -146,3 +146,39 @@ def test_the_summary_says_what_was_used(tmp_path):
     assert all(name in signals for name in ("embedding", "paths", "popularity", "features"))
     assert "x of item" in used and unused == "Unused: edge_attr, shop near town."
     assert "Unused: x of item" in LinkPredictor("mf", steps=1, edge_type="to").fit(data).summary()
+
+
+def test_a_side_relation_stays_blind_to_links_that_come_by_update():
+    table = pd.DataFrame(
+        np.random.default_rng(0).integers(99, size=(900, 2)), columns=["user", "item"]
+    )
+    data, views = read_edges(table[:600]), ("user", "saw", "item")
+    rows = [pd.Index(data[side].ids).get_indexer(table[side]) for side in table]
+    data[views].edge_index = torch.tensor(np.stack(rows))[:, (np.stack(rows) >= 0).all(0)]
+    predictor = LinkPredictor(steps=2, edge_type="to").fit(data)
+    assert predictor.fitted.context.features[0].matrix.nnz > 200
+    assert predictor.update(read_edges(table[600:])).fitted.context.features[0].matrix.nnz == 0
+
+
+def test_features_without_entries_are_saved(tmp_path):
+    data = Data(edge_index=graphs.communities().edge_index, x=torch.zeros(160, 3))
+    predictor = LinkPredictor(steps=2).fit(data)
+    predictor.save(tmp_path / "model")
+    assert LinkPredictor.load(tmp_path / "model").recommend().equals(predictor.recommend())
+
+
+def test_an_update_may_bring_features_alone():
+    predictor = LinkPredictor().fit(read_edges(graphs.plays(), dst_features=catalogue(range(45))))
+    predictor.update(predictor.read_edges(dst_features=catalogue([46]).assign(note="new")))
+    assert taste_of(predictor.similar("i46", k=3).dst) == {1}
+    table = predictor.recommend("u0", candidates=["i46"], columns=["genre", "note"])
+    assert table[["genre", "note"]].to_numpy().tolist() == [["b", "new"]]
+
+
+def test_a_fit_with_other_features_or_times_is_not_resumed(tmp_path):
+    saving, plays = {"checkpoint": tmp_path / "model", "resume": True}, graphs.plays()
+    LinkPredictor(steps=2).fit(read_edges(plays), **saving)
+    with pytest.raises(ValueError, match="other features"):
+        LinkPredictor(steps=2).fit(read_edges(plays, dst_features=catalogue(range(45))), **saving)
+    with pytest.raises(ValueError, match="other links"):
+        LinkPredictor(steps=2).fit(read_edges(plays.assign(day=1), time="day"), **saving)

@@ -22,7 +22,8 @@ def long_tail(bipartite=True):
 def rise(data, **settings):
     """The final loss over the lowest, both as means of ten steps."""
     settings |= {"embedding_dim": 16, "group_size": 24, "weight_decay": 0.01}
-    predictor = LinkPredictor(lr=0.05, max_steps=400, **settings)
+    # Alone, so that no held-out links join the loss on the way.
+    predictor = LinkPredictor(lr=0.05, max_steps=400, signals=["embedding"], **settings)
     loss = predictor.fit(data).history.to_frame().loss.rolling(10).mean()
     return loss.iloc[-1] / loss.min()
 

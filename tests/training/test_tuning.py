@@ -45,3 +45,14 @@ def test_a_diverging_trial_is_shown_and_passed_over(monkeypatch):
 def test_an_unknown_metric_is_refused():
     with pytest.raises(ValueError, match="recall@K"):
         LinkPredictor().fit(graphs.tastes(), tune=True, metric="accuracy")
+
+
+def test_given_settings_win_over_those_of_a_like_fit():
+    first = LinkPredictor(embedding_dim=8, num_layers=1, steps=2).fit(graphs.tastes())
+    settings = LinkPredictor(seed=4, steps=3).fit(graphs.tastes(), like=first).settings
+    assert [settings[name] for name in ("embedding_dim", "num_layers", "seed", "steps")] == [
+        8,
+        1,
+        4,
+        3,
+    ]
