@@ -22,7 +22,6 @@ from pyg_jp.scorers.base import Scorer
 from pyg_jp.scorers.embedding import Embedding
 from pyg_jp.settings import Settings
 from pyg_jp.signals.base import Evidence, terms_of
-from pyg_jp.signals.vectors import described
 from pyg_jp.training import decay, memory
 from pyg_jp.training.calibration import calibrate
 from pyg_jp.training.defaults import checked, choose
@@ -142,7 +141,7 @@ class Fit:
                 f"the graph has nothing for the signals {self.settings.signals}; give it `x`, "
                 'side relations or times, or use signals="auto"'
             )
-        new = torch.tensor((evidence.likes.sum(0) == 0) & described(evidence.vectors, "dst"))
+        new = torch.tensor(evidence.new("dst"))
         weighing = Weighing(list(terms.values()), held, sources, new, self.settings.seed)
         weights = torch.tensor(weighing.weights() if len(terms) > 1 else [1.0], dtype=torch.float64)
         # Every process must end with the same weights, to the last bit.

@@ -78,6 +78,13 @@ class Evidence:
     def vectors(self) -> list[Vectors]:
         return [vectors_of(one) for one in self.features if one.signal in self.settings.signals]
 
+    def new(self, side: str) -> np.ndarray:
+        """A mask of a side's nodes that have features, and no link of any sign or direction."""
+        own = [abs(one.rows).sum(1) > 0 for one in self.vectors if side in one.features.sides]
+        if not own:
+            return np.zeros(getattr(self.links, side).size, bool)
+        return ~self.links.linked()[("src", "dst").index(side)].numpy() & np.any(own, axis=0)
+
     def _signed(self, sign: int) -> sp.csr_array:
         links, value = self.links, sign * self.links.confidences().numpy()
         index = tuple(links.index.numpy()[:, value > 0].astype(np.int32))

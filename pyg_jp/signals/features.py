@@ -39,7 +39,7 @@ def _profiles(evidence: Evidence, vectors: Vectors) -> Scorer:
     """The cosine of one end's features, and the sum of those of the other end's links."""
     x, name, of_dst = vectors.rows, vectors.features.name, "dst" in vectors.features.sides
     links = evidence.likes if of_dst else evidence.likes.T.tocsr()
-    new = (links.sum(0) == 0)[:, None]
+    new = evidence.new("dst" if of_dst else "src")[:, None]
     if isinstance(x, np.ndarray):
         own = _tensor(x * np.where(new, NEW_DENSE, 1), evidence)
         profiles = _tensor(normalize(links @ x), evidence)

@@ -7,7 +7,6 @@ import numpy as np
 
 from pyg_jp.scorers.per_node import PerNode
 from pyg_jp.signals.base import Evidence, Term, signal
-from pyg_jp.signals.vectors import described
 
 #: Popularity always keeps this weight, to order what no other signal tells apart.
 LEAST = 0.01
@@ -37,5 +36,4 @@ def _both_ends(
 def _log_degree(evidence: Evidence, side: str) -> np.ndarray:
     """A node with features and no links counts as an ordinary one."""
     value = np.log1p(evidence.likes.sum(1 if side == "src" else 0))
-    new = (value == 0) & described(evidence.vectors, side)
-    return np.where(new, value.sum() / max(np.count_nonzero(value), 1), value)
+    return np.where(evidence.new(side), value.sum() / max(np.count_nonzero(value), 1), value)

@@ -53,15 +53,10 @@ def vectors_of(features: Features) -> Vectors:
     return Vectors(features, normalize(strongest(x, KEPT)))
 
 
-def described(vectors: list[Vectors], side: str) -> np.ndarray | bool:
-    """Which nodes of a side have any features."""
-    own = [abs(one.rows).sum(1) > 0 for one in vectors if side in one.features.sides]
-    return np.any(own, axis=0) if own else False
-
-
-def imputed(rows: Tensor, linked: np.ndarray, vectors: list[Vectors], side: str) -> Tensor:
-    """Gives an unlinked node the direction that its features predict, at an ordinary length."""
-    new = ~linked & described(vectors, side)
+def imputed(
+    rows: Tensor, linked: np.ndarray, new: np.ndarray, vectors: list[Vectors], side: str
+) -> Tensor:
+    """Gives each ``new`` node the direction that its features predict, at an ordinary length."""
     if not (new.any() and linked.any()):
         return rows
     own = [sp.csr_array(one.rows) for one in vectors if side in one.features.sides]

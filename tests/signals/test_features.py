@@ -182,3 +182,12 @@ def test_a_fit_with_other_features_or_times_is_not_resumed(tmp_path):
         LinkPredictor(steps=2).fit(read_edges(plays, dst_features=catalogue(range(45))), **saving)
     with pytest.raises(ValueError, match="other links"):
         LinkPredictor(steps=2).fit(read_edges(plays.assign(day=1), time="day"), **saving)
+
+
+def test_an_item_with_only_dislikes_is_not_promoted_as_new():
+    plays = pd.concat(
+        [graphs.plays().assign(n=20), pd.DataFrame({"user": ["u4", "u7"], "item": "i46", "n": -20})]
+    )
+    data = read_edges(plays, weight="n", dst_features=catalogue([*range(45), 46, 49]))
+    disliked, new = LinkPredictor().fit(data).score("u1", ["i46", "i49"])
+    assert disliked < new - 1
