@@ -17,7 +17,7 @@ from pyg_jp.scorers.base import Newcomer, Scorer
 from pyg_jp.scorers.embedding import Embedding
 from pyg_jp.scorers.overlap import Overlap
 from pyg_jp.settings import Settings
-from pyg_jp.signals.vectors import Vectors, vectors_of
+from pyg_jp.signals.vectors import Vectors, telling, vectors_of
 
 #: The sources whose rows tell how large an overlap usually is.
 SAMPLE = 300
@@ -79,11 +79,19 @@ class Evidence:
         return [vectors_of(one) for one in self.features if one.signal in self.settings.signals]
 
     def new(self, side: str) -> np.ndarray:
-        """A mask of a side's nodes that have features, and no link of any sign or direction."""
-        own = [abs(one.rows).sum(1) > 0 for one in self.vectors if side in one.features.sides]
+        """A mask of a side's nodes that have telling features, and no link of any kind."""
+        own, end = self.vectors_at(side), ("src", "dst").index(side)
         if not own:
             return np.zeros(getattr(self.links, side).size, bool)
-        return ~self.links.linked()[("src", "dst").index(side)].numpy() & np.any(own, axis=0)
+        described = np.any([abs(one.rows).sum(1) > 0 for one in own], axis=0)
+        new, liked = ~self.links.linked()[end].numpy() & described, self.likes.sum(1 - end) > 0
+        if not new.any() or self.embedding is None:
+            return new
+        rows, known = getattr(self.embedding, side), liked & described
+        return new & bool(self.keep(f"telling/{side}", lambda: telling(rows, known, own)))
+
+    def vectors_at(self, side: str) -> list[Vectors]:
+        return [one for one in self.vectors if side in one.features.sides]
 
     def _signed(self, sign: int) -> sp.csr_array:
         links, value = self.links, sign * self.links.confidences().numpy()
@@ -102,6 +110,8 @@ class Term(NamedTuple):
     least: float | None = 0.0
     #: False if it cannot tell a source's best destinations from the rest.
     ranks: bool = True
+    #: Whether it may well be noise, and gets no weight unless the links clearly speak for it.
+    doubtful: bool = False
 
 
 Signal = Callable[[Evidence], Iterable[Term]]

@@ -22,7 +22,9 @@ def completed(evidence: Evidence) -> Embedding:
     sides = (("src", embedding.src, 1), ("dst", embedding.dst, 0))
     return embedding.with_rows(
         *(
-            imputed(rows, evidence.likes.sum(axis) > 0, evidence.new(side), evidence.vectors, side)
+            imputed(
+                rows, evidence.likes.sum(axis) > 0, evidence.new(side), evidence.vectors_at(side)
+            )
             for side, rows, axis in sides
         )
     )

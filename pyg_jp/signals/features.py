@@ -10,10 +10,11 @@ from sklearn.preprocessing import normalize
 from torch import Tensor
 
 from pyg_jp.ops.csr import one_row, strongest
+from pyg_jp.ops.pairs import gathered
 from pyg_jp.scorers.base import Newcomer, Scorer
 from pyg_jp.scorers.factors import Factors
 from pyg_jp.signals.base import Evidence, Term, signal
-from pyg_jp.signals.vectors import KEPT, Vectors
+from pyg_jp.signals.vectors import KEPT, TESTABLE, Vectors
 
 #: Nodes whose profiles are summed at once, before their weak entries are dropped.
 BLOCK = 1024
@@ -28,7 +29,8 @@ def terms(name: str, evidence: Evidence) -> Iterator[Term]:
     build = _profiles if evidence.links.kind == "bipartite" else _smoothed
     for vectors in evidence.vectors:
         if vectors.features.signal == name:
-            yield Term(vectors.features.name, partial(build, evidence, vectors), PRIOR)
+            scorer = partial(build, evidence, vectors)
+            yield Term(vectors.features.name, scorer, PRIOR, doubtful=True)
 
 
 signal("features")(partial(terms, "features"))
@@ -56,13 +58,23 @@ def _profiles(evidence: Evidence, vectors: Vectors) -> Scorer:
 
 def _smoothed(evidence: Evidence, vectors: Vectors) -> Scorer:
     """The cosine of the features after two hops, in which each node also keeps its own."""
-    z = vectors.narrow
+    name = f"{vectors.features.name}/alike"
+    z = vectors.narrow * bool(evidence.keep(name, lambda: _alike(evidence, vectors)))
     links = evidence.likes.maximum(evidence.likes.T) + sp.eye_array(len(z), dtype=np.float32)
     toll = links.sum(1)[:, None] ** -0.5
     for _ in range(2):
         z = normalize(links @ (toll * z))
     rows = _tensor(z, evidence)
     return Factors(rows, rows, start=partial(mean_direction, rows))
+
+
+def _alike(evidence: Evidence, vectors: Vectors) -> Tensor:
+    """Whether the features of linked nodes are related. Smoothed, even noise would count paths."""
+    z, index = torch.from_numpy(vectors.narrow), evidence.links.likes().index
+    cosines = gathered(z, z, *index)
+    if len(cosines) < TESTABLE:
+        return torch.tensor(True)
+    return cosines.mean().abs() > 3 * cosines.std() / len(cosines) ** 0.5
 
 
 def mean_direction(rows: Tensor, newcomer: Newcomer) -> Tensor:

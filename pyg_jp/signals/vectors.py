@@ -19,6 +19,8 @@ KEPT = 200
 WIDTH = 128
 #: Of the map from features to embeddings. Penalties from 1 to 4 are within 3% of each other.
 RIDGE, ITERATIONS = 2.0, 10
+#: With fewer links or linked nodes, features cannot be tested, and are trusted.
+TESTABLE = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,19 +55,32 @@ def vectors_of(features: Features) -> Vectors:
     return Vectors(features, normalize(strongest(x, KEPT)))
 
 
-def imputed(
-    rows: Tensor, linked: np.ndarray, new: np.ndarray, vectors: list[Vectors], side: str
-) -> Tensor:
+def imputed(rows: Tensor, linked: np.ndarray, new: np.ndarray, vectors: list[Vectors]) -> Tensor:
     """Gives each ``new`` node the direction that its features predict, at an ordinary length."""
     if not (new.any() and linked.any()):
         return rows
-    own = [sp.csr_array(one.rows) for one in vectors if side in one.features.sides]
-    x, result = normalize(sp.hstack(own, "csr")), rows.cpu().numpy().copy()
+    x, result = _joined(vectors), rows.cpu().numpy().copy()
     mean = result[linked].mean(0)
     target = result[linked] - mean
     length = np.linalg.norm(target, axis=1).mean()
     result[new] = mean + length * normalize(x[new] @ _ridge(x[linked], target))
     return torch.from_numpy(result).to(rows.device)
+
+
+def telling(rows: Tensor, known: np.ndarray, vectors: list[Vectors]) -> Tensor:
+    """Whether features predict the rows of half of the ``known`` nodes, given the other half."""
+    nodes = np.random.default_rng(0).permutation(np.flatnonzero(known))
+    if len(nodes) < TESTABLE:
+        return torch.tensor(True)
+    x, y = _joined(vectors)[nodes], rows.cpu().numpy()[nodes]
+    taught, asked = (part - part.mean(0) for part in (y[::2], y[1::2]))
+    guess = x[1::2] @ _ridge(x[::2], taught)
+    cosines = (normalize(guess - guess.mean(0)) * normalize(asked)).sum(1)
+    return torch.tensor(bool(cosines.mean() > 3 * cosines.std() / len(cosines) ** 0.5))
+
+
+def _joined(vectors: list[Vectors]) -> sp.csr_array:
+    return normalize(sp.hstack([sp.csr_array(one.rows) for one in vectors], "csr"))
 
 
 def _narrowed(x: sp.csr_array | np.ndarray) -> np.ndarray:

@@ -22,6 +22,8 @@ TRUST = 10
 #: After a first round, a link counts by this power of its chance. One that no weights could
 #: bring near the top then has little say, which gains up to 2% of recall.
 FOCUS, ROUNDS = 0.3, 3
+#: A doubtful term must gain this many nats, if there are over so many links to judge it.
+PROOF, JUDGES = 4.0, 30
 #: Scores of one term that are held at once.
 CHUNK = 2**21
 
@@ -81,11 +83,25 @@ class Weighing:
                 slope -= expit(-margin @ w) @ margin / len(margin)
             return value, slope
 
-        bounds, options = [(term.least, None) for term in self.terms], {"maxiter": 50, "ftol": 1e-6}
-        w, share = prior, self.share
-        for _ in range(ROUNDS):
-            w = minimize(loss, w, share / share.sum(), jac=True, bounds=bounds, options=options).x
+        def solved(w: np.ndarray, share: np.ndarray, dropped: list[bool]) -> np.ndarray:
+            limits = zip(self.terms, dropped, strict=True)
+            bounds = [(0, 0) if out else (term.least, None) for term, out in limits]
+            options = {"maxiter": 50, "ftol": 1e-6}
+            return minimize(loss, w, share, jac=True, bounds=bounds, options=options).x
+
+        share, places = self.share / self.share.sum(), np.arange(len(prior))
+        w = solved(prior, share, [False] * len(prior))
+        # What the loss would lose without a term, in nats over as many independent links.
+        count, lowest = 1 / np.square(share).sum(), loss(w, share)[0]
+        dropped = [
+            term.doubtful
+            and count > JUDGES
+            and count * (loss(w * (places != n), share)[0] - lowest) < PROOF
+            for n, term in enumerate(self.terms)
+        ]
+        for _ in range(ROUNDS - 1):
             share = self.share * np.exp(-FOCUS * np.logaddexp(0, gaps(w)[0]))
+            w = solved(w, share / share.sum(), dropped)
         return w
 
     def _at(self, pairs: Tensor) -> np.ndarray:

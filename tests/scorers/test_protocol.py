@@ -15,7 +15,9 @@ def with_everything(data):
     for store in data.edge_stores:
         store.time = store.edge_index.prod(0) % 31
     for store in data.node_stores:
-        store.x = torch.randn(store.num_nodes, 4, generator=torch.Generator().manual_seed(0))
+        noise = torch.randn(store.num_nodes, 4, generator=torch.Generator().manual_seed(0))
+        nodes = torch.arange(store.num_nodes)  # These tell the communities and the camps apart.
+        store.x = noise / 9 + torch.stack([nodes // 40, nodes // 50, nodes % 2, nodes // 80], 1)
     if len(data.node_stores) == 2:
         data["item", "has", "tag"].edge_index = torch.stack(
             [torch.arange(45), torch.arange(45) % 9]

@@ -60,6 +60,19 @@ def test_noise_costs_nothing():
     assert recall(data) > 0.99 * before
 
 
+@pytest.mark.parametrize("make", [graphs.communities, lambda: graphs.tastes(users=300, items=240)])
+def test_noise_gets_no_weight_and_no_confident_answer(make):
+    data = make()
+    store = data.node_stores[-1]
+    store.num_nodes = store.num_nodes + 20  # Nodes without links.
+    store.pop("ids", None)
+    plain = LinkPredictor().fit(data)
+    store.x = torch.randn(store.num_nodes, 20, generator=torch.Generator().manual_seed(0))
+    noisy = LinkPredictor().fit(data)
+    assert noisy.blend["features"] == 0
+    assert_close(noisy.get_embedding(), plain.get_embedding())
+
+
 @pytest.mark.parametrize("when", ["fit", "update"])
 def test_a_new_item_is_recommended_and_found(when, tmp_path):
     plays, everything = graphs.plays(users=150), catalogue(range(48))
