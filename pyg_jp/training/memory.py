@@ -19,13 +19,11 @@ def estimate(links: Events, settings: Settings, processes: int = 1) -> int:
     floats = max(matrices * -(-width // processes), 4 * width)
     method = model_of(settings, 0).conv.method
     per_link = 130 if settings.loss == "softmax" else 330 + 200 * max(method.b2 - 1, 0)
-    paths = (
-        8
-        * settings.neighbours
-        * min(links.dst.size, links.index.size(1))
-        * ("paths" in settings.signals)
-    )
-    return nodes * (4 * floats + 40) + links.index.size(1) * per_link + paths
+    count, paths = links.index.size(1), 0
+    if "paths" in settings.signals:  # It is held by rows and by columns, and from both ends.
+        similar = min(settings.neighbours * links.dst.size, 20 * count)
+        paths = 56 * similar + 150 * count if links.kind == "undirected" else 24 * similar
+    return nodes * (4 * floats + 40) + count * per_link + paths
 
 
 def available(device: torch.device) -> int:
