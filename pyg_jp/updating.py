@@ -49,19 +49,26 @@ class Update:
         rows = rows[rows >= 0]  # Another process may have erased them first.
         events = changes.without_nodes(old.events, rows, side)
         context = old.context.without(side, nodes, rows.numpy()).moved(old.links, events)
-        return self._refit(events, context, old.settings.signals == ("embedding",))
+        return self._refit(events, context)
 
     def _on(
         self, events: Events, context: Context, count: int, steps: int | None
     ) -> tuple[Fitted, History]:
         old = self.fitted
         due = old.unfitted + count >= WORTH_A_FIT * max(old.links.num_links, 1)
-        if steps is None and due and old.settings.signals != ("embedding",):
-            return self._refit(events, context, False)
+        if steps is None and due and not self._embedding_alone:
+            return self._refit(events, context)
         return continued(old, events, context, count, self.given, self.shards, steps)
 
-    def _refit(self, events: Events, context: Context, alike: bool) -> tuple[Fitted, History]:
+    def _refit(self, events: Events, context: Context) -> tuple[Fitted, History]:
         fit = Fit(events, context, self.given, self.shards)
-        if alike or self.fitted.lessons.tuned:
+        if self._embedding_alone or self.fitted.lessons.tuned:
             fit.inherit(self.fitted)
+        if self._embedding_alone:
+            # It holds no links out to calibrate on, but the same settings give the same scale.
+            fit.lessons = self.fitted.lessons
         return fit.run()
+
+    @property
+    def _embedding_alone(self) -> bool:
+        return self.fitted.settings.signals == ("embedding",)

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from pyg_jp import LinkPredictor, read_edges
 from pyg_jp.cli.output import Sink
+from pyg_jp.transforms import LinkSplit
 
 PLAYS = graphs.plays(users=150, items=90).sample(frac=1, random_state=0)
 
@@ -72,6 +73,17 @@ def test_a_forgotten_user_is_gone_from_the_checkpoint(tmp_path):
     content = (tmp_path / "model").read_bytes()
     assert b"u-secret" not in content and b"rumpel" not in content
     assert pairs(LinkPredictor.load(tmp_path / "model")) == set(map(tuple, PLAYS.to_numpy()))
+
+
+@pytest.mark.parametrize("settings", [{"signals": ["embedding"]}, {"method": "lightgcn"}])
+def test_an_embedding_alone_keeps_its_probabilities_after_forgetting(settings, tmp_path):
+    train, val, _ = LinkSplit(0.1, 0.0)(read_edges(PLAYS))
+    predictor = LinkPredictor(steps=20, embedding_dim=8, **settings).fit(train, val)
+    items = predictor.ids[1]
+    before = predictor.predict_proba("u2", items)
+    predictor.forget("u1").save(tmp_path / "model")
+    after = LinkPredictor.load(tmp_path / "model").predict_proba("u2", items)
+    assert (after - before).abs().mean() < before.std() / 2
 
 
 def test_threads_take_turns_while_serving_goes_on():
