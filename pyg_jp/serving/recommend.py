@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import torch
 import torch.nn.functional as F
+from pandas.api.types import is_integer_dtype, is_numeric_dtype
 from torch import Tensor
 
 from pyg_jp.checks import counted
@@ -17,6 +18,9 @@ from pyg_jp.ranking import search
 from pyg_jp.scorers.base import Newcomer, Scorer
 from pyg_jp.scorers.factors import Factors
 from pyg_jp.serving.filters import Filters
+
+#: A Series with one of these names holds no ids.
+GRADES = frozenset({"rating", "ratings", "stars", "weight", "weights", "plays", "count"})
 
 
 def recommend(fitted: Fitted, scorer: Scorer, src: Any, k: int, filters: Filters) -> pd.DataFrame:
@@ -80,6 +84,8 @@ def with_columns(result: pd.DataFrame, fitted: Fitted, side: str, columns: Any) 
 
 def _newcomer(fitted: Fitted, history: Any) -> Newcomer:
     """The known ids of a history, each at its last place, with their weights or ratings."""
+    if isinstance(history, pd.Series) and _ids_in_index(history, fitted.links.dst):
+        history = dict(history.items())
     weighted = isinstance(history, Mapping)
     ids = as_index(list(history) if weighted else history)
     rows = fitted.links.dst.find(fitted.links.dst.parse(ids))
@@ -94,6 +100,27 @@ def _newcomer(fitted: Fitted, history: Any) -> Newcomer:
         confidence = fitted.links.confidences(values - (fitted.links.neutral or 0))
     kept = (rows >= 0) & torch.tensor(~pd.Index(rows.numpy()).duplicated("last"))
     return Newcomer(rows[kept], confidence[kept])
+
+
+def _ids_in_index(history: pd.Series, nodes: Nodes) -> bool:
+    """Whether a Series maps ids to numbers. Otherwise its values are the ids."""
+    index, name = history.index, str(history.name).lower()
+    if history.empty or not is_numeric_dtype(history) or name == nodes.name.lower():
+        return False
+    if str(index.name).lower() == nodes.name.lower():
+        return True
+    graded = bool(name in GRADES or (history.dropna().astype(float) % 1).any())
+    if not (nodes.find(nodes.parse(index)) >= 0).any():
+        return graded
+    if index.name is None and is_integer_dtype(index):  # Row numbers match ids by chance.
+        if not graded and (history.name is not None or index.equals(pd.RangeIndex(len(index)))):
+            return False
+    elif graded or not (nodes.find(history) >= 0).any():
+        return True
+    raise ValueError(
+        "the history is a Series, and its ids could be its index or its values; pass "
+        "history.to_dict() if it maps ids to weights or ratings, or else history.tolist()"
+    )
 
 
 def _table(src: np.ndarray, nodes: Nodes, scores: Tensor, columns: Tensor) -> pd.DataFrame:
