@@ -37,8 +37,11 @@ class Features:
         place = sp.csr_array((ones, (rows[kept], kept)), (size, self.matrix.shape[0]))
         return replace(self, matrix=place @ self.matrix)
 
-    def updated(self, new: Features) -> Features:
-        """With `new` in the same rows. It replaces a node's features, and adds to its relations."""
+    def updated(self, new: Features, listed: np.ndarray | bool = False) -> Features:
+        """With `new` in the same rows. It replaces a node's features, and adds to its relations.
+
+        A row of zeros says nothing of its node, unless a features table has `listed` that node.
+        """
         ours, theirs, columns = self.matrix.copy(), new.matrix.tocoo(), self.columns
         where, width = np.arange(theirs.shape[1]), max(ours.shape[1], theirs.shape[1])
         if columns is not None and new.columns is not None:
@@ -53,7 +56,8 @@ class Features:
         theirs = sp.csr_array((theirs.data, (theirs.row, where[theirs.col])), ours.shape)
         if self.signal == "relations":
             return replace(self, matrix=ours.maximum(theirs), columns=columns)
-        untouched = sp.diags_array((np.diff(theirs.indptr) == 0).astype(np.float32))
+        replaced = (np.diff(theirs.indptr) > 0) | listed
+        untouched = sp.diags_array((~replaced).astype(np.float32))
         return replace(self, matrix=(untouched @ ours + theirs).tocsr(), columns=columns)
 
 
@@ -119,13 +123,14 @@ class Context:
 
     def updated(self, new: Context) -> Context:
         """With `new`, which has been moved to the same nodes."""
-        features = {one.name: one for one in self.features}
+        listed = {side: table.notna().any(axis=1).to_numpy() for side, table in new.tables.items()}
+        features, tables = {one.name: one for one in self.features}, dict(self.tables)
         for one in new.features:
-            features[one.name] = features[one.name].updated(one) if one.name in features else one
-        tables = dict(self.tables)
+            old, rows = features.get(one.name), listed.get(one.sides[0], False)
+            features[one.name] = one if old is None else old.updated(one, rows)
         for side, table in new.tables.items():
-            listed = table.notna().any(axis=1)
-            tables[side] = pd.concat([tables.get(side, table)[~listed], table[listed]]).sort_index()
+            kept = tables.get(side, table)[~listed[side]]
+            tables[side] = pd.concat([kept, table[listed[side]]]).sort_index()
         return replace(self, features=tuple(features.values()), tables=tables)
 
 

@@ -13,22 +13,22 @@ import pyarrow.csv as pv
 from pyg_jp.tables.table import TEXT
 
 MAX_COLUMNS = 10_000
-_QUOTED = r'"(?:[^"]|"")*"'
+QUOTED = r'"(?:[^"]|"")*"'
 
 
-def reduced(text: str, pattern: str, quotes: bool) -> str:
-    """`text` with each match of `pattern` outside quoted cells cut down to its one group."""
-    kept = rf"(\B{_QUOTED})|" if quotes else "()"
-    return _replace(text, f"(?m){kept}(?:{pattern})", r"\1\2")
+def replaced(text: str, pattern: str, replacement: str = "") -> str:
+    """As `re.sub`, but in linear time on any input."""
+    whole = pa.scalar(text, pa.large_string())
+    return pc.replace_substring_regex(whole, pattern, replacement).as_py()
 
 
 def well_quoted(text: str, sep: str) -> str:
     """`text` with quotes around whole cells only. Arrow lets a stray one swallow many rows."""
     end, pad = re.escape(sep + "\n"), "" if sep == " " else " *"
-    cells = rf'^(?:(?:{_QUOTED}|{pad}(?:[^" {end}][^{end}]*)?)[{end}])*'
-    if _replace(text, cells, ""):
-        text = _replace(text, rf"{pad}({_QUOTED}){pad}|([^{end}]+)", r"\1\2")
-        if rest := _replace(text, cells, ""):
+    cells = rf'^(?:(?:{QUOTED}|{pad}(?:[^" {end}][^{end}]*)?)[{end}])*'
+    if replaced(text, cells):
+        text = replaced(text, rf"{pad}({QUOTED}){pad}|([^{end}]+)", r"\1\2")
+        if rest := replaced(text, cells):
             line = 1 + text.count("\n") - rest.count("\n")
             raise ValueError(f"Line {line} has a stray quote. Correct it, or pass quotes=False.")
     return text
@@ -72,16 +72,10 @@ def split(text: str, sep: str, quotes: bool, width: int) -> Iterator[pd.DataFram
     aside = [number for rows in others.values() for number in rows]
     lines = np.arange(1, len(usual) + len(aside) + 1)
     if quotes and len(lines) < text.count("\n"):  # Some cells span lines.
-        row = rf'(?:(?<![^{re.escape(sep)}\n]){_QUOTED}|[^"\n]+|")*+\n'
+        row = rf'(?:(?<![^{re.escape(sep)}\n]){QUOTED}|[^"\n]+|")*+\n'
         lines = np.cumsum([1, *(one.count("\n") for one in re.findall(row, text))])[: len(lines)]
     yield usual.set_axis(np.delete(lines, aside))
     for count, rows in others.items():
         if count > MAX_COLUMNS:
             raise ValueError(f"Line {lines[min(rows)]} has over {MAX_COLUMNS:,} cells. Drop some.")
         yield parse("".join(rows.values()), count).set_axis(lines[list(rows)])
-
-
-def _replace(text: str, pattern: str, replacement: str) -> str:
-    # Arrow's regular expressions take linear time on any input, unlike Python's.
-    whole = pa.scalar(text, pa.large_string())
-    return pc.replace_substring_regex(whole, pattern, replacement).as_py()

@@ -8,6 +8,7 @@ import pandas as pd
 from pyg_jp.tables.table import LISTS, Table, brief, plain, usual_names, warn
 
 _ROW_NUMBER = re.compile(r"|id|index|row[ _]?(id)?|no\.?|nr|#|unnamed: 0")
+_DATE = re.compile(r"date|day|time|born|birth|release|added|_at$")
 _PEER = re.compile(
     r"(from|to|src|dst|source|target)([ _.-].*|node.*|id)?|(node|id|user)[ _]?[12ab]"
 )
@@ -27,20 +28,27 @@ def check_first_link(table: Table) -> None:
         )
 
 
-def check_default_source(table: Table, num_sources: int) -> None:
-    """A first column that never repeats may number the rows, or head a list on each."""
-    names = list(table.frame)
-    unused = len(names) > 2 and not {1, 2} <= set(table.roles.values())
-    if not unused or num_sources < len(table.frame) or usual_names(names[0]):
-        return
+def check_default_columns(table: Table, by_default: list[str], num_sources: int) -> None:
+    """The first two columns may number the rows, hold other things, or be in the other order."""
+    names, src, dst = list(table.frame), table["src"].name, table["dst"].name
+    spare = [name for at, name in enumerate(names) if at not in table.roles.values()]
     doubt = (
-        f"The first of the columns {brief(names)} differs on every row, so it may only number "
-        "them. Choose the columns, as in src=1, dst=2 or src=0, dst=1."
+        f"Going by position, links run from {src!r} to {dst!r} of the columns {brief(names)}, "
+        "which may be wrong. Choose `src` and `dst`, as in src=1, dst=2 or src=0, dst=1."
     )
-    if _ROW_NUMBER.fullmatch(plain(str(names[0]))) or usual_names(*names[1:3]):
-        raise ValueError(doubt)
-    if num_sources > 2:
-        warn(doubt if plain(names[0]) else doubt + LISTS)
+    unique = "src" in by_default and spare and num_sources == len(table.frame)
+    unique = unique and not usual_names(src)
+    if unique and (_ROW_NUMBER.fullmatch(plain(str(src))) or usual_names(*names[1:3])):
+        raise ValueError(f"The first column may only number the rows. {doubt}")
+    for role in by_default:
+        fitting = [name for name in names if usual_names(name, roles=[role])]
+        if table[role].name not in fitting and set(fitting) & set(spare):
+            raise ValueError(doubt)
+    swapped = usual_names(src, roles=["dst"]) and usual_names(dst, roles=["src"])
+    if swapped or (spare and plain(src) and not usual_names(*(table[r].name for r in by_default))):
+        warn(doubt)
+    elif unique and num_sources > 2 and not plain(src):
+        warn(doubt + LISTS)
 
 
 def check_two_kinds(table: Table, sources: pd.Index, targets: pd.Index, index: np.ndarray) -> None:
@@ -76,4 +84,14 @@ def check_not_stars(weights: np.ndarray) -> None:
         warn(
             f"The weights look like stars from {low:g} to {high:g}, and as weights even the "
             "lowest count as likes. If they are stars, pass the column as rating= instead."
+        )
+
+
+def check_not_day_numbers(name: object, numbers: np.ndarray) -> None:
+    """A spreadsheet saves a date that has lost its format as days since 1900."""
+    enough = len(numbers) >= (1 if _DATE.search(plain(name)) else 5)
+    if enough and numbers.max() < 60_000 and np.median(numbers) > 10_000:
+        warn(
+            f"The column {name!r} was read as numbers, but they look like a spreadsheet's day "
+            "numbers. If they are dates, save them formatted as 2024-01-31."
         )

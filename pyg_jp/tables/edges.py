@@ -1,11 +1,13 @@
 """`read_edges`: from a table of links to a PyG graph."""
 
+from __future__ import annotations
+
 from numbers import Integral
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 import torch
-from torch_geometric.data import Data, HeteroData
 
 from pyg_jp.data.events import Events, Kind
 from pyg_jp.data.links import Links
@@ -15,6 +17,9 @@ from pyg_jp.tables.features import with_features
 from pyg_jp.tables.sources import Source, load
 from pyg_jp.tables.table import SameNameError, TextOptions, plain
 from pyg_jp.tables.values import floats_of, ids_of, times_of, without_missing
+
+if TYPE_CHECKING:
+    from torch_geometric.data import Data, HeteroData
 
 
 def read_edges(
@@ -76,9 +81,9 @@ def read_edges(
         and "dst" without a header), with relations `to` and `rev_to`. Otherwise a Data, with
         both directions of each link unless directed. `ids` lists the id of each node.
     """
-    given = {"weight": weight, "rating": rating, "time": time}
-    choice = {"src": 0 if src is None else src, "dst": 1 if dst is None else dst}
-    choice |= {role: column for role, column in given.items() if column is not None}
+    roles = {"src": src, "dst": dst, "weight": weight, "rating": rating, "time": time}
+    given = {role: column for role, column in roles.items() if column is not None}
+    choice = {"src": 0, "dst": 1} | given
     for role, column in choice.items():
         if isinstance(column, bool) or not isinstance(column, str | Integral):
             raise ValueError(f"{role}={column!r} must be a column's name or position.")
@@ -101,15 +106,17 @@ def read_edges(
     index = np.stack([rows, cols], dtype=np.int64)
     names = [plain(table[role].name) for role in ("src", "dst")]
     kind: Kind = "directed" if directed else "undirected" if bipartite is False else "bipartite"
-    if kind == "bipartite":
-        nodes = _two_kinds(names, src_ids, dst_ids)
-    else:
+    nodes = [Nodes(names[0] or "src", len(src_ids), src_ids)]
+    nodes += [Nodes(names[1] or "dst", len(dst_ids), dst_ids)]
+    if kind != "bipartite":
         nodes, index[1] = _one_kind(src_ids, dst_ids, cols)
+    elif (name := nodes[0].name) == nodes[1].name:
+        raise SameNameError(f"Both columns are named {name!r}. Rename one or pass bipartite=False.")
 
     if table.sep and header is None and not any(names):
         doubts.check_first_link(table)
-    if src is None:
-        doubts.check_default_source(table, len(src_ids))
+    if by_default := [role for role in choice if role not in given]:
+        doubts.check_default_columns(table, by_default, len(src_ids))
     if bipartite is None and not directed:
         doubts.check_two_kinds(table, src_ids, dst_ids, index)
     values = {r: floats_of(table, r, decimal) for r in choice.keys() & {"weight", "rating"}}
@@ -129,13 +136,6 @@ def read_edges(
     for store, own in zip(data.node_stores, attrs, strict=True):
         store.update(own)
     return data
-
-
-def _two_kinds(names: list[str], src_ids: pd.Index, dst_ids: pd.Index) -> list[Nodes]:
-    src, dst = names[0] or "src", names[1] or "dst"
-    if src == dst:
-        raise SameNameError(f"Both columns are named {src!r}. Rename one, or pass bipartite=False.")
-    return [Nodes(src, len(src_ids), src_ids), Nodes(dst, len(dst_ids), dst_ids)]
 
 
 def _one_kind(

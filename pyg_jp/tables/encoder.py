@@ -13,7 +13,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pyg_jp.tables.table import TEXT, Table, plain, warn
+from pyg_jp.tables.doubts import check_not_day_numbers
+from pyg_jp.tables.table import TEXT, Table, brief, plain, warn
 from pyg_jp.tables.values import readings
 
 # An item of more words is free text, and would be a category of its own in every row.
@@ -60,14 +61,26 @@ def _column(table: Table, label: str, decimal: str | None) -> tuple[sparse.csr_a
         numbers = _numbers(table, label, text, decimal)
         if np.isnan(numbers).any():
             block, suffixes = _vectorized(np.where(lists, cells, text.where(np.isnan(numbers), "")))
-        if text.str.fullmatch(_LOCAL_DATE).mean() > 0.5:
-            warn(f"The dates in {label!r} are read as words. Write them as 2024-01-31 everywhere.")
+        _check_words(table, label, text, numbers)
     if not np.isnan(numbers).all():
+        check_not_day_numbers(label, numbers[~np.isnan(numbers)])
         own = sparse.csr_array(np.where(np.isnan(numbers), 0, numbers)[:, None])
         block, suffixes = sparse.hstack([own, block], format="csr"), ["", *suffixes]
     huge = ~(abs(block).sum(axis=1) <= np.finfo(np.float32).max)
     table.refuse(label, huge, "is not a finite float32. Correct it, or leave the cell empty.")
     return block, suffixes
+
+
+def _check_words(table: Table, label: str, text: pd.Series, numbers: np.ndarray) -> None:
+    """Warns of cells that are read as words, but were probably meant as dates or numbers."""
+    if 2 * text.str.fullmatch(_LOCAL_DATE).sum() > text.ne("").sum():
+        warn(f"The dates in {label!r} are read as words. Write them as 2024-01-31 everywhere.")
+    words = np.flatnonzero(np.isnan(numbers) & text.str.match(r"[^0]").to_numpy(bool))
+    if 0 < 4 * len(words) <= np.isfinite(numbers).sum():
+        warn(
+            f"{table.where(words[0])}: {brief(text[words[0]])} is read as words, among the numbers "
+            f"in {label!r}. Correct it, or leave the cell empty."
+        )
 
 
 def _text(cells: pd.Series) -> pd.Series:

@@ -97,9 +97,10 @@ def _join(
     shape = (len(every), len(names))
     x = torch.sparse_coo_tensor(index, entries.data, shape, check_invariants=True).coalesce()
 
+    # A node that the table does not list gets no id here, so that an update leaves it alone.
     frame = table.frame.reset_index(drop=True)
     if len(found) < len(rows):  # Gaps would turn integers into floats.
         frame = frame.astype({c: object for c in frame if frame[c].dtype.kind in "iub"})
     frame = frame.reindex(rows).reset_index(drop=True)
-    frame[key] = every
+    frame[key] = every if len(found) == len(rows) else every.astype(object).where(rows >= 0)
     return Nodes(nodes.name, len(every), every), {"x": x, "feature_names": names, "table": frame}

@@ -1,12 +1,13 @@
 """Reads a later table as the one that a model was fitted on."""
 
+from __future__ import annotations
+
 import warnings
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 import torch
-from torch_geometric.data import Data, HeteroData
 
 from pyg_jp.data.events import Events
 from pyg_jp.data.links import Links, events_in
@@ -15,6 +16,9 @@ from pyg_jp.data.relation import relation_of
 from pyg_jp.tables.edges import read_edges
 from pyg_jp.tables.features import with_features
 from pyg_jp.tables.table import NoColumnError, SameNameError
+
+if TYPE_CHECKING:
+    from torch_geometric.data import Data, HeteroData
 
 #: The node types of a table without a header.
 _UNNAMED = ("src", "dst")

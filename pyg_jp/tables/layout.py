@@ -1,43 +1,40 @@
-"""Tells the separator and the header from a table's first rows, and asks where it cannot."""
+"""Tells the separator and the header from a table's first rows, and asks where it cannot.
+
+The sniffers of `csv` and DuckDB guess instead, and a wrong guess changes the links in silence.
+"""
 
 import re
 from collections import Counter
 from statistics import mode
 
-from pyg_jp.tables.table import Choice, TextOptions, brief, plain, positions, usual_names, warn
+from pyg_jp.tables.table import Choice, TextOptions, brief, plain, positions, usual_names
 
-# Comments begin with a mark, as some ids do. Ids seldom have a space after it.
-MARKS, COMMENT = ("#", "%"), "[#%]+(?: |$)"
+MARKS = ("#", "%")
 COMMENT_OR_NOT = "may be a comment. Pass comments=True to skip such lines, or comments=False."
 
-_SPACED_ROW = re.compile(r"[^\s,;|]+\s+[^\s,;|]+(\s+[-+]?\d[\d.,]*)*\s*")
+_SPACED_ROW = re.compile(r"(?!.*::)[^\s,;|]+\s+[^\s,;|]+(\s+[-+]?\d[\d.,]*)*\s*")
 _NUMBER_OR_DATE = re.compile(r"[-+]?\.?\d[\d\s.,:/TZeE+-]*")
 _NO_VALUE = {"na", "n/a", "nan", "null", "none", "inf", "-inf"}
 
 
 def find_separator(top: str) -> str:
-    """The one that splits the lines most evenly. Libraries guess where this must ask."""
+    """The one that cuts the most lines into the same number of cells."""
     top = re.sub(r'"[^"]*"|\B"[^"]*\Z', "x", top)  # Separators within quotes do not count.
     lines = [line.strip(" ") for line in top.split("\n") if line.strip()]
     lines = [line for line in lines if not line.startswith(MARKS)] or lines
-
-    def evenness(sep: str) -> int:
-        counts = Counter(line.count(sep) for line in lines if sep in line)
-        return max(counts.values()) if 2 * counts.total() >= len(lines) > 0 else 0
-
-    if 2 * sum(bool(re.match(r"\d+::|[\w-]+::[\w-]+(::|$)", line)) for line in lines) > len(lines):
+    cuts = {sep: Counter(x.count(sep) for x in lines if sep in x) for sep in [*"\t;,|", "::"]}
+    # Spaces also stand within cells and titles, so only lines like "1 2 0,5" speak for them.
+    body = [line for line in lines[:1] if line[0].isdigit()] + lines[1:]
+    cuts[" "] = Counter(len(line.split()) for line in body if _SPACED_ROW.fullmatch(line))
+    even = {sep: max(n.values()) for sep, n in cuts.items() if 2 * n.total() >= len(lines) > 0}
+    best = [sep for sep in even if even[sep] == max(even.values())] or [" "]
+    # Tabs, "1::2::" and semicolons beside decimal commas are seldom found within cells.
+    if "::" in best and re.match(r"\d+::|[\w-]+::[\w-]+(::|$)", lines[0]):
         return "::"
-    if not (most := max(map(evenness, "\t;,|"))):
-        return " "
-    best = [sep for sep in "\t;,|" if evenness(sep) == most]
     decimal_commas = not any(re.search(r"\D,|,\D|,\d+,", line) for line in lines)
     if best[0] == "\t" or (best == [";", ","] and decimal_commas):
-        best = best[:1]
-    # Tabs or decimal commas also turn up in lists that spaces separate.
-    body = lines if lines[0][0].isdigit() else lines[1:]  # Words on top may be a title.
-    spaced = all(map(_SPACED_ROW.fullmatch, body)) and any(re.match(r"\S+ +\S", x) for x in body)
-    if spaced and len({len(line.split()) for line in lines}) == 1:
-        best = [*best, " "] if most == len(lines) else [" "]
+        return best[0]
+    best = [sep for sep in best if lines and sep in lines[0]] or best
     if len(best) > 1:
         cures = " or ".join(f"{sep=}" for sep in best)
         raise ValueError(f"Cannot tell what separates cells in {brief(lines[0])}. Pass {cures}.")
@@ -46,40 +43,40 @@ def find_separator(top: str) -> str:
 
 def find_header(
     sample: dict[int, list[str]], choice: Choice, options: TextOptions
-) -> tuple[int, int]:
-    """The line of the header, or 0 if there is none, and the usual number of cells in a row."""
-    unmarked = {line: row for line, row in sample.items() if not row[0].startswith(MARKS)}
-    rows = sample if options.comments is False or not unmarked else unmarked
+) -> tuple[int, list, int]:
+    """The header's line or 0, the columns' names or positions, and the usual number of cells."""
+    marks = () if options.comments is False else MARKS
+    rows = {line: row for line, row in sample.items() if not row[0].startswith(marks)}
+    if not (rows := rows or {line: row for line, row in sample.items() if row[1:]}):
+        raise ValueError("The table has no links: the file is empty, or holds only comments.")
     width = mode(map(len, reversed(rows.values())))  # In a tie, the title is the first.
     if width < 2:
         raise ValueError(f"{brief(rows[min(rows)][0])} is one column. Pass its sep, as in sep=':'.")
-    full = [line for line, row in rows.items() if len(row) == width]
+    full = {line: row for line, row in rows.items() if len(row) == width}
+    head, lines = 0, [line for line, row in rows.items() if sum(map(bool, row)) > 1] or list(full)
     if wanted := {plain(column) for column in choice.values() if isinstance(column, str)}:
         if options.header is False:
             raise ValueError("With header=False, choose columns by position, such as src=0.")
         # Width breaks ties, as a title may quote the names.
         head = max(sample, key=lambda at: (len(wanted & set(map(plain, sample[at]))), at in full))
-    elif options.header is False:
-        head = 0
-    else:
-        lines = [line for line, row in rows.items() if sum(map(bool, row)) > 1] or full
-        fitting = {line: rows[line] for line in [at for at in lines if at in full] or full}
-        head = _unnamed_header(fitting, choice, options.header)
-        if not head and options.header:
-            head, top = lines[0], min(sample)
-            if top not in rows and len(sample[top]) == width:  # It may be "#user,item".
-                raise ValueError(f"Line {top}, {brief(sample[top])}, {COMMENT_OR_NOT}")
+    elif options.header is not False:
+        filled = {line: full[line] for line in lines if line in full} or full
+        head = _unnamed_header(filled, choice, options)
+    if options.header and not head:
+        head = lines[0]
+        if marked := [at for at in sample.keys() - rows if at < head and len(sample[at]) == width]:
+            raise ValueError(f"Line {marked[0]} {COMMENT_OR_NOT}")  # Or else "#user,item".
 
-    above = [line for line in rows if line < (head or full[0])]
-    if head and (lost := [line for line in above if line in full and all(rows[line])]):
-        warn(f"Line {lost[0]}, {brief(rows[lost[0]])}, is above the header: taken for a title.")
-    starts = {_shape(rows[line][0]) for line in full}
+    above, starts = [at for at in rows if at < min(full)], {_shape(x[0]) for x in full.values()}
     if above and not head and not any(_shape(rows[line][0]) in starts for line in above):
         raise ValueError(f"Line {above[0]} is no link. If it is a title, pass skip={above[-1]}.")
-    return head, width
+    # A trailing separator leaves empty cells, which are no columns.
+    shown = [sample[head]] if head else full.values()
+    count = max(i for row in shown for i, cell in enumerate(row, 1) if cell or i == 2)
+    return head, sample[head][:count] if head else list(range(count)), width
 
 
-def _unnamed_header(rows: dict[int, list[str]], choice: Choice, header: bool | None) -> int:
+def _unnamed_header(rows: dict[int, list[str]], choice: Choice, options: TextOptions) -> int:
     """The line of the header, or 0, if the columns were chosen by position."""
     (line, first), *rest = rows.items()
     ends = list(positions(choice, first).values())[:2]
@@ -93,7 +90,7 @@ def _unnamed_header(rows: dict[int, list[str]], choice: Choice, header: bool | N
         link |= "0" in shape and (shape in below or (shape == "0" and not rest))
     if (names or not link) and rest and usual_names(*(rest[0][1][end] for end in ends)):
         raise ValueError(f"Line {line} may be a title above the header. If so, pass skip={line}.")
-    if names == link and header is None:
+    if names == link and options.header is None:
         raise ValueError(
             f"Line {line}: cannot tell whether {brief(first)} is a header or a link. Pass "
             "header=True or header=False, or choose the columns by name."

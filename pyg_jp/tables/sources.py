@@ -1,7 +1,6 @@
 """Hands each kind of source to the library that reads it, never as a path that could be a URL."""
 
 import bz2
-import codecs
 import gzip
 import io
 import json
@@ -16,7 +15,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pyg_jp.tables.table import Choice, Table, TextOptions, positions, warn
+from pyg_jp.tables.table import Choice, Table, TextOptions, positions, usual_names, warn
 from pyg_jp.tables.text import from_text
 
 Source: TypeAlias = str | os.PathLike[str] | IO[Any] | pd.DataFrame
@@ -92,7 +91,7 @@ def _check_size(size: int, limit: int) -> None:
 
 
 def _decoded(content: bytes, encoding: str) -> str:
-    wide = encoding == "utf-8" and content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    wide = encoding == "utf-8" and content.startswith((b"\xff\xfe", b"\xfe\xff"))
     cure = "If it is text, name its encoding, such as encoding='cp1252'."
     try:
         text = io.TextIOWrapper(io.BytesIO(content), "utf-16" if wide else encoding).read()
@@ -123,8 +122,9 @@ def _from_parquet(source: IO[bytes] | str, choice: Choice) -> Table:
             raise ValueError(f"The table has more than {MAX_PARQUET_ROWS:,} rows. Split it.")
         names = dataset.schema.names
         chosen = {role: names[i] for role, i in positions(choice, names).items()}
-        # The first three columns show whether the default choice is plausible.
-        kept = names if "id" in choice else list(dict.fromkeys([*names[:3], *chosen.values()]))
+        # A few more columns than the chosen ones show whether the default choice is plausible.
+        wanted = {*names[:3], *filter(usual_names, names), *chosen.values()}
+        kept = [name for name in names if name in wanted or "id" in choice]
         # pandas' metadata could turn a chosen column into the index.
         frame = dataset.read(kept).to_pandas(ignore_metadata=True, integer_object_nulls=True)
     except (pa.ArrowException, OSError) as error:

@@ -20,10 +20,11 @@ LISTS = (
     " If each line lists a node and then its links, pass pandas.DataFrame((row[0], x) for row in "
     "map(str.split, open(path)) for x in row[1:])."
 )
-_USUAL_NAME = re.compile(
-    r"(src|dst|source|target|destination|from|to|head|tail|node|user|item|customer|product|movie"
-    r"|artist|track|song|book)[ _.-]?(node)?[ _.-]?(id|name)?"
-)
+_USUAL_NAMES = {
+    "src": "src|source|from|head|user|customer",
+    "dst": "dst|target|destination|to|tail|item|product|movie|film|artist|track|song|book",
+    "either": "node",
+}
 _BRIEF = reprlib.Repr()
 _BRIEF.maxstring, _BRIEF.maxother, _BRIEF.maxlist = 60, 60, 12
 brief = _BRIEF.repr
@@ -53,7 +54,7 @@ class TextOptions:
 
 @dataclass(frozen=True)
 class Table:
-    """Rows, and the position of each role's column. An index named "Line" holds their lines."""
+    """Rows, and the position of each role's column. Text has a `sep`, and lines as its index."""
 
     frame: pd.DataFrame
     roles: dict[str, int]
@@ -63,15 +64,13 @@ class Table:
         return self.frame.iloc[:, self.roles[role]]
 
     def where(self, row: int) -> str:
-        index = self.frame.index
-        return f"Line {index[row]}" if index.name else f"Row {index[row]} (counted from 0)"
+        return ("Line {}" if self.sep else "Row {} (counted from 0)").format(self.frame.index[row])
 
     def refuse(self, role: str, bad: np.ndarray, problem: str) -> None:
         """Raise for the first `bad` row, if there is one."""
         if bad.any():
-            row = int(bad.argmax())
-            value = self[role].iloc[row : row + 1].tolist()[0]
-            raise ValueError(f"{self.where(row)}: the {role} value {brief(value)} {problem}")
+            value = brief(self[role][bad].tolist()[0])
+            raise ValueError(f"{self.where(int(bad.argmax()))}: the {role} value {value} {problem}")
 
 
 def warn(message: str) -> None:
@@ -83,30 +82,27 @@ def plain(name: object) -> str:
     return name.strip().lower() if isinstance(name, str) else ""
 
 
-def usual_names(*names: object) -> bool:
-    """Whether all are names that columns of ids often have."""
-    return all(_USUAL_NAME.fullmatch(plain(name)) for name in names)
+def usual_names(*names: object, roles: Sequence[str] = tuple(_USUAL_NAMES)) -> bool:
+    """Whether all are names that the columns of ids often have in these roles."""
+    stems = "|".join(_USUAL_NAMES[role] for role in roles)
+    return all(re.fullmatch(f"({stems})[ _.-]?(node)?[ _.-]?(id|name)?", plain(x)) for x in names)
 
 
 def positions(choice: Choice, names: Sequence[object]) -> dict[str, int]:
     """The position among `names` of each chosen column."""
     roles: dict[int, str] = {}
     for role, column in choice.items():
+        found = [i for i in range(len(names)) if column in (i, i - len(names))]
         if isinstance(column, str):
-            matches = [i for i, name in enumerate(names) if name == column] or [
-                i for i, name in enumerate(names) if plain(name) == plain(column)
-            ]
-        else:
-            matches = [i for i in range(len(names)) if column in (i, i - len(names))]
-        if len(matches) != 1:
+            alike = [i for i, name in enumerate(names) if plain(name) == plain(column)]
+            found = [i for i in alike if names[i] == column] or alike
+        if len(found) != 1:
             message = (
-                f"{role}={column!r} matches {len(matches) or 'none'} of the {len(names)} columns "
+                f"{role}={column!r} matches {len(found) or 'none'} of the {len(names)} columns "
                 f"{brief(list(names))}. Give the name of one, or its position counted from 0."
             )
-            raise ValueError(message) if matches else NoColumnError(message, role)
-        if (other := roles.setdefault(matches[0], role)) != role:
-            raise ValueError(
-                f"{other}={choice[other]!r} and {role}={column!r} are the same column. "
-                "Choose a different one for each."
-            )
+            raise ValueError(message) if found else NoColumnError(message, role)
+        if (other := roles.setdefault(found[0], role)) != role:
+            both = f"{other}={choice[other]!r} and {role}={column!r}"
+            raise ValueError(f"{both} are the same column. Choose a different one for each.")
     return {role: position for position, role in roles.items()}

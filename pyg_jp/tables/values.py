@@ -11,7 +11,8 @@ import pandas as pd
 import pyarrow as pa
 from pandas.api.types import infer_dtype
 
-from pyg_jp.tables.table import TEXT, Table, plain, warn
+from pyg_jp.tables.doubts import check_not_day_numbers
+from pyg_jp.tables.table import TEXT, Table, warn
 
 _SPACES = " \xa0\u202f"
 # Numbers by their decimal mark. Any other mark must group the digits in threes.
@@ -40,7 +41,8 @@ def ids_of(table: Table, role: str) -> tuple[np.ndarray, pd.Index]:
         values = [_plain_id(value) for value in values]
         table.refuse(role, pd.isna(np.array(values, object))[codes], f"is no id. {cure}")
     if values and all(str(value).endswith(".0") for value in values):
-        warn(f"The {role} ids all end in '.0', so they will not match the same ids without it.")
+        which = "features'" if role == "id" else role
+        warn(f"The {which} ids all end in '.0', so they will not match the same ids without it.")
     return codes, pd.Index(values)
 
 
@@ -60,16 +62,16 @@ def _missing(column: pd.Series) -> np.ndarray:
 def _plain_id(value: object) -> str | int | None:
     if isinstance(value, str | UUID):
         return str(value)
-    if isinstance(value, Integral) and not isinstance(value, bool):
-        return int(value)
     # pandas turns integers into floats easily, which keeps them exact only below 2**53.
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
         return int(value)
-    return None
+    return int(value) if isinstance(value, Integral) and not isinstance(value, bool) else None
 
 
 def floats_of(table: Table, role: str, decimal: str | None) -> np.ndarray:
     numbers = _numbers(table, role, decimal)
+    cure = "Correct it, or delete the row." + (f" It was read with {decimal=}." if decimal else "")
+    table.refuse(role, ~np.isfinite(numbers), f"is not a finite number. {cure}")
     with np.errstate(over="ignore"):
         floats = numbers.astype(np.float32)
     lost = np.isinf(floats) | ((floats == 0) & (numbers != 0))
@@ -84,15 +86,15 @@ def times_of(
     column = table["time"]
     if column.dtype.kind == "M":
         times = _seconds(column)
-        table.refuse("time", np.isnan(times), "is missing. Fill it in, or delete the row.")
     elif time_format is None and (
         column.dtype.kind in "iuf" or np.isfinite(readings(_text(column[:1]), ".,")).any()
     ):
         times = _numbers(table, "time", decimal)
-        if "date" in plain(column.name) and 20_000 < times.min() <= times.max() < 60_000:
-            warn("The times look like a spreadsheet's day numbers. Save them formatted as dates.")
+        check_not_day_numbers(column.name, times)
     else:
         times = _dates(table, dayfirst, time_format)
+    cure = "Correct it, delete the row, or pass a format, as in time_format='%d/%m/%Y %H:%M'."
+    table.refuse("time", ~np.isfinite(times), f"is not a time of the expected form. {cure}")
     if times.dtype.kind == "f" and (times == times.round()).all() and abs(times).max() < 2**63:
         return times.astype(np.int64)
     return times
@@ -110,32 +112,21 @@ def readings(text: pd.Series, marks: str) -> list[np.ndarray]:
 
 
 def _numbers(table: Table, role: str, decimal: str | None) -> np.ndarray:
+    """Each cell's number, or NaN. Integers stay int64, since nanoseconds need all its bits."""
     column = table[role]
     if column.dtype.kind in "iufb":
         exact = column.dtype.kind == "i" and not column.hasnans
-        numbers = column.to_numpy(np.int64) if exact else column.to_numpy(float, na_value=np.nan)
-    else:
-        numbers = _parse_numbers(table, role, decimal)
-    cure = "Correct it, or delete the row." + (f" It was read with {decimal=}." if decimal else "")
-    table.refuse(role, ~np.isfinite(numbers), f"is not a finite number. {cure}")
-    return numbers
-
-
-def _parse_numbers(table: Table, role: str, decimal: str | None) -> np.ndarray:
-    text = _text(table[role])
+        return column.to_numpy(np.int64) if exact else column.to_numpy(float, na_value=np.nan)
+    text = _text(column)
     with suppress(pa.ArrowInvalid):
         if text.str.fullmatch("-?[0-9]+").all():
-            return _cast(text, pa.int64())  # Nanoseconds need all 64 bits.
-    # Where semicolons separate cells, "1.234" is as likely to mean 1234.
-    if decimal == "." or (decimal is None and table.sep != ";"):
-        with suppress(pa.ArrowInvalid):
+            return _cast(text, pa.int64())
+        # Where semicolons separate cells, "1.234" is as likely to mean 1234.
+        if decimal == "." or (decimal is None and table.sep != ";"):
             return _cast(text, pa.float64())
     codes, distinct = pd.factorize(text)
-    best, *others = sorted(readings(pd.Series(distinct), decimal or ".,"), key=_gaps)
-    if others and _gaps(others[0]) == _gaps(best):
-        differ = (best != others[0]) & ~np.isnan(np.fmax(best, others[0]))
-        table.refuse(role, differ[codes], "is ambiguous. Pass decimal='.' or decimal=','.")
-    return best[codes]
+    found = readings(pd.Series(distinct), decimal or ".,")
+    return _best(table, role, found, codes, "is ambiguous. Pass decimal='.' or decimal=','.")
 
 
 def _dates(table: Table, dayfirst: bool | None, time_format: str | None) -> np.ndarray:
@@ -149,14 +140,18 @@ def _dates(table: Table, dayfirst: bool | None, time_format: str | None) -> np.n
     text = text.where(text.str.contains(r"\d" if time_format else _DATED), "")
     forms = [text] if time_format else _year_first(text, dayfirst)
     try:
-        best, *others = sorted((_seconds(one, time_format or "mixed") for one in forms), key=_gaps)
+        found = [_seconds(form, time_format or "mixed") for form in forms]
     except (ValueError, re.error) as error:
         raise ValueError(f"{time_format=} is no strptime format, as '%d/%m/%Y' is.") from error
-    cure = "Correct it, or pass a format such as time_format='%d/%m/%Y %H:%M'."
-    table.refuse("time", np.isnan(best)[codes], f"is not a date of the expected form. {cure}")
-    if others and not _gaps(others[0]):
-        problem = "may give day or month first. Pass dayfirst=True or dayfirst=False."
-        table.refuse("time", (best != others[0])[codes], problem)
+    doubt = "may give day or month first. Pass dayfirst=True or dayfirst=False."
+    return _best(table, "time", found, codes, doubt)
+
+
+def _best(table: Table, role: str, found: list, codes: np.ndarray, doubt: str) -> np.ndarray:
+    """The reading of the distinct cells that fits the most of them, unless another fits as many."""
+    best, *others = sorted(found, key=lambda reading: np.isnan(reading).sum())
+    if others and np.isnan(others[0]).sum() == np.isnan(best).sum():
+        table.refuse(role, ((best != others[0]) & ~np.isnan(np.fmax(*found)))[codes], doubt)
     return best[codes]
 
 
@@ -183,7 +178,3 @@ def _text(column: pd.Series) -> pd.Series:
 
 def _cast(text: pd.Series, kind: pa.DataType) -> np.ndarray:
     return pa.array(text).cast(kind).to_numpy(zero_copy_only=False)
-
-
-def _gaps(numbers: np.ndarray) -> int:
-    return int(np.isnan(numbers).sum())

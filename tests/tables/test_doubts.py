@@ -39,6 +39,33 @@ def test_row_numbers_are_not_taken_for_users(links, refusal, header):
     assert links(text, 0, 1) == [("1", "u1"), ("2", "u1")]
 
 
+@pytest.mark.parametrize(
+    "header", ["day,stars,item,user", "user,stars,item,day", "item,day,stars,user"]
+)
+def test_reordered_columns_are_not_taken_by_position(links, refusal, header):
+    frame = pd.DataFrame({"user": [1, 1], "item": [7, 8], "stars": [4, 4], "day": [5, 5]})
+    frame = frame[header.split(",")]
+    for content in (frame.to_csv(index=False), frame.to_parquet()):
+        assert "`src` and `dst`" in refusal(content)
+        assert len(links(content, "user", "item")) == 2
+
+
+def test_one_chosen_column_does_not_settle_the_other(refusal):
+    assert "from 'user' to 'stars'" in refusal("user,stars,item\n1,4,7\n", "user")
+
+
+@pytest.mark.parametrize("header", ["movieId,userId,n", "to,from,n", "fan,day,idol"])
+def test_a_doubtful_order_of_columns_is_reported(read, header):
+    text, (first, second, _) = f"{header}\n1,7,5\n1,8,5\n", header.split(",")
+    with pytest.warns(UserWarning, match=f"from {first!r} to {second!r} .* `src` and `dst`"):
+        read(text)
+    read(text, 0, 1)
+
+
+def test_columns_that_leave_no_choice_are_not_doubted(read):
+    read("fan,idol,n\n1,7,50\n1,8,50\n", weight="n")
+
+
 def test_users_may_each_have_one_link(links):
     assert len(links("user,item,n\n1,a,1\n2,a,1\n3,b,1\n")) == 3
 

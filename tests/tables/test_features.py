@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch_geometric.transforms import RandomLinkSplit
 
-from pyg_jp import read_edges
+from pyg_jp import LinkPredictor, read_edges
 
 LINKS = pd.DataFrame({"user": ["a", "a", "b"], "Film": [7, 8, 7]})
 FILMS = "title,film,genres,year\nToy Story of a Toy,7,Comedy|Sci-Fi,1995\nUp,9,Comedy,\n"
@@ -59,6 +59,10 @@ def test_features(films, table):
     assert store.table["title"].fillna("").tolist() == ["Toy Story of a Toy", "", "Up"]
 
 
+def test_a_table_without_rows_gives_no_features(films):
+    assert named(films("film,title\n")) == {7: {}, 8: {}}
+
+
 def test_the_first_column_is_the_key_otherwise(films):
     assert named(films("code,n\n8,2\n")) == {7: {}, 8: {"n": 2}}
 
@@ -69,7 +73,8 @@ def test_ids_meet_as_text_and_keep_the_type_of_the_links(films):
     assert named(films(table)) == {7: {"n": 2}, 8: {}, "007": {"n": 1}, big: {"n": 3}}
     frame = pd.DataFrame({"film": [9, 7], "n": [1, 2**60 + 1]})
     store = films(frame, LINKS.astype(str))
-    assert store.ids == store.table["film"].tolist() == ["7", "8", "9"]
+    assert store.ids == ["7", "8", "9"]
+    assert store.table["film"].dropna().to_dict() == {0: "7", 2: "9"}  # 8 is not listed.
     assert store.table["n"][0] == 2**60 + 1
 
 
@@ -126,6 +131,10 @@ def test_bad_tables(films, table, message):
     [
         ("film,n\n7,1\nTotal,1\n", "'Total' became a node"),
         ("film,day\n7,31/01/2024\n", "dates in 'day'"),
+        ("film,released\n7,45322\n", "'released' .* day numbers"),
+        (pd.DataFrame({"film": range(7, 12), "shown": 45322}), "'shown' .* day numbers"),
+        ("Films of March\nfilm,n\n7,1\n", "Line 1, 'Films of March', was skipped"),
+        ("film,n\n1,1\n2,2\n3,3\n4,4\n7,#DIV/0!\n", "Line 6: '#DIV/0!' is read as words"),
         (",film,n\n0,7,1\n", "Column 0 .* no name"),
     ],
 )
@@ -156,3 +165,23 @@ def test_pyg_carries_the_features(bipartite):
     for other in (data.clone(), data.clone().to("cpu"), copy.copy(data), *parts):
         assert other.node_stores[-1].table.equals(data.node_stores[-1].table)
         assert named(other.node_stores[-1]) == named(data.node_stores[-1])
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_years_and_prices_are_no_day_numbers(films):
+    films("film,release_date,price\n7,1995,25000\n8,2001,30000\n")
+
+
+@pytest.mark.parametrize("as_text", [True, False])
+@pytest.mark.parametrize("alone", [True, False])
+def test_an_empty_row_clears_a_node_and_a_missing_row_does_not(tmp_path, as_text, alone):
+    first = pd.DataFrame({"film": [7, 8, 9], "title": ["Up", "Heat", "Big"], "n": [1, 2, 3]})
+    predictor = LinkPredictor(steps=1).fit(read_edges(LINKS, dst_features=first))
+    later = pd.DataFrame({"film": [7, 9], "title": [None, "Big"], "n": [None, 3]})[: 2 - alone]
+    if as_text:
+        later.to_csv(tmp_path / "films.csv", index=False)
+        later = tmp_path / "films.csv"
+    links = pd.DataFrame({"user": ["c", "c"], "Film": [7, 8]})
+    context = predictor.update(read_edges(links, dst_features=later)).fitted.context
+    assert context.features[0].matrix.sum(axis=1).tolist() == [0, 4, 5]
+    assert context.tables["dst"]["title"].fillna("").tolist() == ["", "Heat", "Big"]

@@ -30,10 +30,6 @@ FORMS = {
     "empty rows": "\n" + CLEAN.replace("\n", "\n\n,,\n  \n"),
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "trailing separator on links": CLEAN.replace("5\n", "5,\n"),
-    "title": "Plays of March\n\n" + CLEAN,
-    "padded title": "Plays,,\n,,\n" + CLEAN,
-    "title with a comma": "Plays, March\n" + CLEAN,
-    "comments": '# a, "b, c\n%d\n' + CLEAN + "# the end\n",
     "sep line": "sep=:\n" + CLEAN.replace(",", ":"),
     "gzip": gzip.compress(CLEAN.encode()),
     "bz2": bz2.compress(CLEAN.encode()),
@@ -53,6 +49,32 @@ def test_ordinary_forms_give_the_same_graph(read, links, form, columns):
     assert read(FORMS[form], src, dst).node_types == ["user", "artist"]
 
 
+@pytest.mark.parametrize("columns", [("user", "artist", "plays"), (0, 1, -1)], ids=str)
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("Plays of March\n\n" + CLEAN, "Line 1, 'Plays of March', was skipped"),
+        ("Plays,,\n,,\n" + CLEAN, "Line 1, 'Plays,,', was skipped"),
+        ("\nPlays, March\n" + CLEAN, "Line 2, 'Plays, March', was skipped"),
+        (CLEAN + "# the end\n", "Line 4, '# the end', was skipped"),
+        ('# a, "b, c\n%d\n' + CLEAN + "# the end\n", r"Line 1, '# a, .* 3 lines were: \[1, 2, 6\]"),
+        (FORMS["whitespace"] + '# a "b c\n', "Line 4, '# a \"b c', was skipped"),
+    ],
+)
+def test_titles_and_comments_give_the_same_graph_and_are_named(read, links, text, said, columns):
+    src, dst, weight = columns
+    with pytest.warns(UserWarning, match=said) as caught:
+        assert links(text, src, dst, weight=weight) == LINKS
+        assert read(text, src, dst).node_types == ["user", "artist"]
+    assert len(caught) == 2
+
+
+@pytest.mark.filterwarnings("error")
+def test_lines_that_are_skipped_on_request_are_not_named(links):
+    text = "Plays of March\n# a note\n" + CLEAN + "# the end\n"
+    assert links(text, weight="plays", skip=1, comments=True) == LINKS
+
+
 @pytest.mark.parametrize(
     "text",
     [
@@ -64,6 +86,7 @@ def test_ordinary_forms_give_the_same_graph(read, links, form, columns):
         "1 2 1,5\n3 4 2\n",
         "1;2;1,5\n3;4;2,5\n",
         "1,2,2024-01-01 10:00\n3,4,2024-01-02 10:00\n",
+        "from to n\n1 2 1,5\n3 4 2,5\n",
         "from to\n1 2\n3 4\n",
         "a,b\n1,2\n3,4\n",
         "node1,node2\n1,2\n3,4\n",
@@ -143,6 +166,7 @@ def test_bad_rows_are_reported_with_their_line(refusal, row, message, filler):
     [
         ("", "no links"),
         ("user,item\n", "no links"),
+        ("# a note\n# another\n", "only comments"),
         ("1\n2\n", "one column"),
         ('{"user": 1, "item": 2}\n{"user": 3, "it', "line 2"),
         ("user\titem\nu1\ta\n\t#tag\n", "Line 3: the src value '' is a missing id"),
@@ -185,6 +209,8 @@ def test_double_colons(links):
     assert links("1::10::5::978300760\n", weight=2, time=3) == [("1", "10", 5, 978300760)]
     assert links("1::10::5::1970-01-01 00:01\n", weight=2, time=3) == [("1", "10", 5, 60)]
     assert links('1::"a::b"\n2::c:d\n', sep="::") == [("1", "a::b"), ("2", "c:d")]
+    assert links("1::Toy Story::Comedy|Drama\n") == [("1", "Toy Story")]
+    assert links("user::item\nu1::Daft Punk\n") == [("u1", "Daft Punk")]
     assert links("user,item\nstd::map,std::set\n") == [("std::map", "std::set")]
 
 
