@@ -2,6 +2,7 @@
 
 import os
 import threading
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +15,8 @@ from torch_geometric.data import Data, HeteroData
 
 from pyg_jp.checkpoints.autosave import Autosave
 from pyg_jp.checkpoints.checkpoint import Checkpoint
-from pyg_jp.checkpoints.journal import Journal
+from pyg_jp.checkpoints.file import checksum_of
+from pyg_jp.checkpoints.journal import Journal, turn
 from pyg_jp.checks import check_count, check_number
 from pyg_jp.data.context import context_of
 from pyg_jp.data.events import Events
@@ -322,38 +324,47 @@ class LinkPredictor:
         """The signals with their weights, what the fit used, and what it left unused."""
         return summary(self.fitted)
 
-    def save(self, path: PathLike) -> None:
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Writes one file without pickle, whole or not at all. It replaces only a checkpoint.
 
-        If someone else has updated the file since this predictor read or wrote it, this one's
-        updates are made again on top of theirs, so that neither is lost.
+        If someone else has changed the file since this predictor read or wrote it, this one's
+        updates are made again on top of theirs, so that neither is lost. Without such updates,
+        the newer file stays.
+
+        Args:
+            overwrite: Discards what others have saved, as when going back to an earlier model.
         """
         path = Path(path).expanduser()
-        with self._turn:
-            journal = self._journal
-            if journal is None or not journal.concerns(path):
-                return self._write(path)
-            with journal.turn() as overtaken:
-                if overtaken:
-                    latest = type(self).load(path, self.device)
-                    latest.distributed = False  # Only one process saves.
-                    for name, arguments in journal.changes:
-                        latest._change(name, *arguments)
-                    self.given, self._fitted = latest.given, latest._fitted
-                self._write(path)
+        with self._turn, turn(path):
+            journal = self._journal or Journal()
+            changes = None if overwrite else journal.to_repeat(path)
+            if changes == ():
+                warnings.warn(
+                    f"Keeping {path}, which is newer than this predictor and lacks none of its "
+                    "updates. Load it to catch up, or pass `overwrite=True` to replace it.",
+                    stacklevel=2,
+                )
+                return
+            model = self
+            if changes:
+                model = type(self).load(path, self.device)
+                model.distributed = False  # Only one process saves.
+                for name, arguments in changes:
+                    model._change(name, *arguments)
+            checksum = Checkpoint.of(model.fitted, model.given, model.history).write(path)
+            self.given, self._fitted, self.history = model.given, model.fitted, model.history
+            self._journal = journal.visited(path, checksum, merged=bool(changes))
 
     @classmethod
     def load(cls, path: PathLike, device: str | torch.device | None = None) -> Self:
         """Reads what ``save`` wrote, on any device, without running code from the file."""
         path, predictor = Path(path).expanduser(), cls(device=device)
-        predictor._journal, stored = Journal.of(path), Checkpoint.read(path)
+        # The checksum comes first, so that a write in between counts as someone else's.
+        predictor._journal = Journal().visited(path, checksum_of(path))
+        stored = Checkpoint.read(path)
         predictor.given, predictor.history = stored.given, stored.progress.history
         predictor._fitted = stored.fitted(predictor.device)
         return predictor
-
-    def _write(self, path: Path) -> None:
-        Checkpoint.of(self.fitted, self.given, self.history).write(path)
-        self._journal = Journal.of(path)
 
     def _change(self, name: str, *arguments: Any) -> Self:
         """Changes take turns. Until one is done, the old model goes on serving."""

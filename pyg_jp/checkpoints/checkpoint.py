@@ -43,13 +43,14 @@ class Checkpoint:
         counts = fitted.untrained, fitted.unfitted
         return Checkpoint(given, *known, Progress(history), fitted.state(), None, *counts)
 
-    def write(self, path: Path) -> None:
+    def write(self, path: Path) -> str:
+        """Returns the file's checksum."""
         context, tensors = _split_context(self.context)
         parts = {name: vars(getattr(self, name)) for name in ("settings", "lessons", "progress")}
         parts |= {
             name: getattr(self, name) for name in ("given", "running", "untrained", "unfitted")
         }
-        file.write(path, self.events, parts | {"context": context}, self.tensors | tensors)
+        return file.write(path, self.events, parts | {"context": context}, self.tensors | tensors)
 
     @staticmethod
     def read(path: Path) -> "Checkpoint":

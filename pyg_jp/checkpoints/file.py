@@ -27,7 +27,8 @@ class CheckpointError(ValueError):
 
 def write(
     path: Path, links: Events, description: dict[str, Any], tensors: dict[str, Tensor]
-) -> None:
+) -> str:
+    """Returns the file's checksum."""
     check_writable(path)
     sides = [links.src, links.dst] if links.kind == "bipartite" else [links.src]
     description = description | {"kind": links.kind, "ends": links.ends, "neutral": links.neutral}
@@ -44,6 +45,7 @@ def write(
             _stream(file, tensors, metadata)
     except OSError as error:
         raise OSError(f"could not write {path}, which is left as it was: {error}") from error
+    return metadata["sha256"]
 
 
 def read(path: Path) -> tuple[int, Events, dict[str, Any], dict[str, Tensor]]:

@@ -1,8 +1,7 @@
-"""Keeps two updates of one checkpoint from losing either."""
+"""Keeps two writers of one checkpoint from losing the work of either."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,25 +9,52 @@ from filelock import FileLock
 
 from pyg_jp.checkpoints import file
 
+#: The name of a method of ``Update``, and its arguments.
+Change = tuple[str, tuple[Any, ...]]
+
+
+@dataclass(frozen=True)
+class Visit:
+    """A file as a model last read or wrote it."""
+
+    checksum: str | None
+    #: How many of the journal's changes the file has.
+    saved: int
+    #: Whether the model has taken in another writer's work from this file.
+    merged: bool = False
+
 
 @dataclass(frozen=True)
 class Journal:
-    """The changes to a model since it was read from a file, or written to it."""
+    """The files that a model was read from or written to, and the changes that they lack."""
 
-    path: Path
-    checksum: str | None
-    #: The name of a method of ``Update``, and its arguments.
-    changes: tuple[tuple[str, tuple[Any, ...]], ...] = ()
+    visits: dict[Path, Visit] = field(default_factory=dict)
+    changes: tuple[Change, ...] = ()
 
-    @staticmethod
-    def of(path: Path) -> "Journal":
-        return Journal(path.resolve(), file.checksum_of(path))
+    def to_repeat(self, path: Path) -> tuple[Change, ...] | None:
+        """The changes to make on top of another writer's, or None if the file can be replaced."""
+        visit, checksum = self.visits.get(path.resolve()), file.checksum_of(path)
+        if visit is None or checksum is None:
+            return None
+        # The model's own later copy may have been moved here.
+        own = (other.checksum for other in self.visits.values() if other.saved >= visit.saved)
+        return None if checksum in own else self.changes[visit.saved :]
 
-    def concerns(self, path: Path) -> bool:
-        return bool(self.changes) and path.resolve() == self.path
+    def visited(self, path: Path, checksum: str | None, merged: bool = False) -> "Journal":
+        """The journal once the model equals the file."""
+        path, visits = path.resolve(), dict(self.visits)
+        if merged:  # The model no longer has what it took in from other files.
+            visits |= {p: replace(v, checksum=None) for p, v in visits.items() if v.merged}
+        merged |= path in visits and visits[path].merged
+        visits[path] = Visit(checksum, len(self.changes), merged)
+        done = min(visit.saved for visit in visits.values())
+        visits = {p: replace(v, saved=v.saved - done) for p, v in visits.items()}
+        return Journal(visits, self.changes[done:])
 
-    @contextmanager
-    def turn(self) -> Iterator[bool]:
-        """Waits for any other writer, and tells whether one has changed the file."""
-        with FileLock(self.path.with_name(f".{self.path.name[:100]}.lock")):
-            yield file.checksum_of(self.path) not in (None, self.checksum)
+
+def turn(path: Path) -> AbstractContextManager[Any]:
+    """Waits for any other writer. Where there is no checkpoint yet, no one is updating it."""
+    if file.checksum_of(path) is None:
+        return nullcontext()
+    path = path.resolve()
+    return FileLock(path.with_name(f".{path.name[:100]}.lock"))

@@ -127,7 +127,7 @@ def limit(handler):
     resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000))
 
 save_in_child(lambda: limit(signal.SIG_IGN))  # The write fails half way.
-print(len(os.listdir(os.path.dirname(path))))
+print(len(set(os.listdir(os.path.dirname(path))) - {".model.lock"}))
 save_in_child(lambda: limit(signal.SIG_DFL))  # The process dies half way.
 for fatal in itertools.count():
     lines = itertools.count()
@@ -142,7 +142,8 @@ for fatal in itertools.count():
     full, files, died, *killed, done = python(program, saved).splitlines()
     assert (full, files, died, done) == ("28 3", "1", f"{-signal.SIGXFSZ} 3", "0 4")
     assert set(killed) == {"-9 3", "-9 4"}
-    assert {path.suffix for path in saved.parent.iterdir() if path != saved} == {".part"}
+    left = set(saved.parent.iterdir()) - {saved, saved.with_name(".model.lock")}
+    assert {path.suffix for path in left} == {".part"}
 
 
 class Interrupt(Exception):
