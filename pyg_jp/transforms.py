@@ -56,7 +56,8 @@ class LinkSplit(BaseTransform):
         weight_attr: The edge attribute that holds weights, such as `"edge_attr"`. The parts have
             it as `edge_weight` and `edge_label_weight`.
         rating_attr: The edge attribute that holds ratings, such as `"edge_label"`. The parts have
-            it as `edge_rating` and `edge_label_rating`.
+            it as `edge_rating` and `edge_label_rating`. Between users and items, `rating` and
+            stars in `edge_label` are found without it.
     """
 
     def __init__(

@@ -13,7 +13,7 @@ from torch_geometric.typing import EdgeType
 
 from pyg_jp.checks import NoLinksError, counted
 from pyg_jp.data.events import Events
-from pyg_jp.data.grades import appended_negatives
+from pyg_jp.data.grades import FOUND, appended_negatives, lost_stars, rated_like
 from pyg_jp.data.keys import take
 from pyg_jp.data.links import Links, events_in
 from pyg_jp.data.nodes import Nodes, UnknownIdError
@@ -67,6 +67,12 @@ def training_events(
             "The labels have ratings, but the links in `edge_index` have none. Name theirs with "
             "`rating_attr`, or split with `LinkSplit`."
         )
+    if lost_stars(data, edge_type):
+        warnings.warn(
+            "The labels look like stars, but the split has dropped those of `edge_index`, so every "
+            "link counts as a like. Split with `LinkSplit`.",
+            stacklevel=4,
+        )
     # A bare `edge_label_index` is where data sets such as AmazonBook keep their test links.
     marked = "pos_edge_label_index" in relation.store or "edge_label" in relation.store
     if relation.labelled and (marked or role == "train"):
@@ -77,13 +83,27 @@ def training_events(
             extra = _vouched_for(extra, None if val is None else relation_of(val, edge_type))
         if extra.num_links and extra.weight is None and links.weight is not None:
             if links.signed or links.neutral is not None:
-                raise ValueError(_SIGNS_LOST)
-            warnings.warn(
-                f"{extra.num_links} training labels have no `edge_label_weight` and get weight 1.",
-                stacklevel=2,
-            )
+                _signs_lost(data)
+                extra = replace(extra, weight=links.weight.max().expand(extra.num_links))
+            else:
+                warnings.warn(
+                    f"{extra.num_links} training labels have no `edge_label_weight` and get "
+                    "weight 1.",
+                    stacklevel=2,
+                )
         events = events.followed_by(extra)
     return _without_loops(events)
+
+
+def _signs_lost(data: Data | HeteroData) -> None:
+    """Ratings that no one asked for are no reason to refuse a split."""
+    if not hasattr(data, FOUND):
+        raise ValueError(_SIGNS_LOST)
+    warnings.warn(
+        "The split has dropped the ratings of its labelled links, so those count as likes. "
+        "`LinkSplit` keeps them.",
+        stacklevel=4,
+    )
 
 
 def _vouched_for(extra: Links, val: Relation | None) -> Links:
@@ -92,8 +112,8 @@ def _vouched_for(extra: Links, val: Relation | None) -> Links:
     A training part with `disjoint_train_ratio` looks just like a test part, or MovieLens100K.
     """
     if val and val.labelled:
-        known = Links.of(events_in(val, extra.kind == "directed"))
-        extra.check_alike(known)
+        known = Links.of(events_in(val, extra.kind == "directed")).unweighted()
+        extra.unweighted().check_alike(known)
         if _move(known, extra).contains(extra.index).all():
             return extra
     warnings.warn(
@@ -110,6 +130,7 @@ def held_out(
     split: Data | HeteroData, trained: Links, *, edge_type: EdgeType | None = None
 ) -> HeldOut:
     """The labels of a split, or else the edges of a graph, in the rows of `trained`."""
+    split = rated_like(split, edge_type, trained.neutral is not None)
     relation = relation_of(split, edge_type)
     known = Links.of(events_in(relation, trained.kind == "directed"))
     trained.check_alike(known)
@@ -120,7 +141,7 @@ def held_out(
     if links.num_links == 0:
         raise NoLinksError("The split holds no true links. Raise `num_val` or `num_test`.")
     if links.weight is None and (known.signed or trained.signed):
-        raise ValueError(_SIGNS_LOST)
+        _signs_lost(split)
 
     cure = (
         "Pass a validation or test split, not the training one. Make it with `LinkSplit`, or "

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch_geometric.data import Data, HeteroData, TemporalData
 from torch_geometric.typing import EdgeType
 
-from pyg_jp.data.grades import name_strength
+from pyg_jp.data.grades import name_strength, with_found_ratings
 from pyg_jp.data.keys import encode
 from pyg_jp.data.relation import LABEL_INDICES, Relation, relation_of
 
@@ -37,11 +37,13 @@ def standard(
     # Anything but a graph is refused later, by `relation_of`.
     batch = any("n_id" in store for store in getattr(data, "node_stores", ()))
     if not (stream or batch or weight_attr or rating_attr):
-        return data
+        return with_found_ratings(data, edge_type)
     data = copy.copy(data)
     sampled = batch and _drop_foreign_labels(data)
     if attr := weight_attr or rating_attr:
         name_strength(data, edge_type, attr, "weight" if weight_attr else "rating")
+    else:
+        data = with_found_ratings(data, edge_type)
     if batch and not all(map(_in_place, data.node_stores)):
         _translate(data, relation_of(data, edge_type))
     if (stream or sampled) and not directed:
@@ -118,4 +120,7 @@ def _select(relation: Relation, rows: Tensor) -> None:
     for key in _COLUMNS:
         if (values := relation.column(key, count)) is not None:
             store[key] = values[rows]
+    for key in ("rating",) if relation.labelled else ("rating", "edge_label"):
+        if isinstance(store.get(key), Tensor) and store[key].shape[:1] == (count,):
+            store[key] = store[key][rows]  # A model with ratings may yet read them.
     store["edge_index"] = store["edge_index"].cpu()[:, rows]

@@ -21,9 +21,11 @@ def summary(fitted: Fitted) -> str:
         used.append(f"ratings ({dislikes} below {links.neutral:g})" if rated else "weights")
     unused = [one.name for one in context.features if one.signal not in weights]
     (used if "recency" in weights else unused).extend(["time"] * (links.time is not None))
+    # Ratings that were found in `rating` are still there under that name.
+    unused += [key for key in context.unused if key != "rating" or links.neutral is None]
     lines = {
         "Signals": [f"{name} {weight:.2f}" for name, weight in weights.items()],
         "Used": [str(links), *used],
-        "Unused": [*unused, *context.unused],
+        "Unused": unused,
     }
     return "\n".join(f"{title}: {', '.join(parts)}." for title, parts in lines.items() if parts)
