@@ -93,5 +93,6 @@ def _links(
         f"cells that hold the separator.{'' if named else LISTS}",
     )
     part = part[links].reindex(columns=list(map(str, range(width)))).astype(TEXT)
-    refuse((part[part["0"] == names[0]] == names).all(axis=1), "repeats the header. Delete it.")
+    alike = part[part["0"] == str(names[0])].astype(object)
+    refuse((alike == names).all(axis=1), "repeats the header. Delete it.")
     return part, notes.index[notes].tolist()
