@@ -148,3 +148,25 @@ def test_a_directed_update_finds_its_columns_in_any_order(run):
     write("idol,fan\nann,cy\n")
     run("update model new.csv")
     assert set(pairs()) == {("ann", "bo"), ("bo", "cy"), ("cy", "ann")}
+
+
+def test_an_update_that_is_run_again_adds_nothing_or_says_so(run, frame):
+    frame.assign(day=1).to_csv("plays.csv", index=False)
+    write("user,artist,plays,day\nu0,a1,50,2\n")
+    run("fit plays.csv --weight plays --time day -o model --holdout 0 --steps 1")
+    for _ in range(2):
+        run("update model new.csv --weight plays --time day")
+        assert pairs()["u0", "a1"] == 50
+
+    run("fit plays.csv --weight plays -o untimed --holdout 0 --steps 1")
+    run("update untimed new.csv --weight plays")
+    assert "had 1 of" in run("update untimed new.csv --weight plays").err
+
+
+def test_a_split_by_time_reports_known_and_new_users_apart(run, frame):
+    # The last 40 plays are those of three newcomers, and one each of ten earlier users.
+    late = (frame.index >= 570) | frame.index.isin(range(0, 100, 10))
+    frame.assign(day=late.astype(int)).to_csv("plays.csv", index=False)
+    result = run("fit plays.csv --time day --split time --holdout 0.0667 -o model --steps 1")
+    assert "Measured 10 known and 3 new sources on 40 links" in result.err
+    assert "known_recall" in result.out and "new_recall" in result.out
