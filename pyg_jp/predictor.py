@@ -20,6 +20,7 @@ from pyg_jp.checkpoints.journal import Journal, turn
 from pyg_jp.checks import check_count, check_number
 from pyg_jp.data.context import context_of
 from pyg_jp.data.events import Events
+from pyg_jp.data.grades import rated_like
 from pyg_jp.data.labels import held_out, training_events
 from pyg_jp.data.layouts import AnyData, standard
 from pyg_jp.data.links import Links
@@ -150,7 +151,7 @@ class LinkPredictor:
             replace: A pair's new weight replaces its old one, in place of adding to it.
         """
         check_count("steps", steps or 0)
-        data = self._standard(data)
+        data = rated_like(self._standard(data), self._edge_type, self.links.neutral is not None)
         events = self._events(data)
         context = context_of(data, Links.of(events), self._edge_type)
         return self._change("add", events, context, replace, steps)

@@ -205,6 +205,17 @@ def test_later_stars_are_read_as_the_model_read_its_own():
     assert [ratings_of(predictor.update(later))[pair] for pair in new] == [1, 4]
 
 
+@pytest.mark.parametrize("rated", [False, True])
+@pytest.mark.parametrize("values", [[0, 4], [1, 5]])
+def test_an_update_is_read_as_the_fit_was(rated, values):
+    predictor = LinkPredictor(steps=1).fit(labelled(RATES, range(6) if rated else [0, 1]))
+    later = HeteroData()
+    later[RATES].edge_index = torch.tensor([[USERS, USERS], [0, 1]])
+    later[RATES].edge_label = torch.tensor(values)
+    table = predictor.update(later).links.to_frame().query(f"src == {USERS}")
+    assert len(table) == 2 and list(table.get("rating", [])) == values * rated
+
+
 def test_a_split_hands_on_ratings_that_it_found():
     train, val, test = LinkSplit()(labelled(RATES, range(1, 6), "rating"))
     assert train[RATES].rating.equal(train[RATES].edge_rating.long())
