@@ -64,7 +64,7 @@ class Fitted:
         if not novelty:
             return self.scorer
         popular = PerNode(np.zeros(self.links.src.size), self.popularity.numpy())
-        terms = [*self.scorer.terms, Weighted("popularity", popular, -novelty)]
+        terms = [Weighted("blend", self.scorer, 1.0), Weighted("popularity", popular, -novelty)]
         return Blend(terms, self.scorer.width, self.scorer.device)
 
     @cached_property

@@ -109,9 +109,8 @@ class Fit:
         if stored:
             self.settings, self.lessons = stored.settings, stored.lessons
 
-        # A sole signal with a sole term has no weight to fit.
-        alone, own = len(self.settings.signals) == 1 and "embedding" in self.settings.signals, None
-        if self.val is None and not alone:
+        own = None
+        if self.val is None and not self._has_one_term():
             own = hold_out.for_weighing(links, self.context.forecast, self._generator())
         seen = own[0].known if own else links
         run = Run(seen, self.settings, shards) if "embedding" in self.settings.signals else None
@@ -151,6 +150,10 @@ class Fit:
         )
         named = dict(zip(terms, weights.tolist(), strict=True))
         return replace(self.lessons, weights=named, calibration=calibration)
+
+    def _has_one_term(self) -> bool:
+        """Then there is no weight to fit."""
+        return len(self.settings.signals) == len(terms_of(self._evidence(self.links, None))) == 1
 
     def _save(self, autosave: Autosave, run: Run, row: dict[str, Any]) -> None:
         if row["step"] % autosave.every == 0:

@@ -43,7 +43,7 @@ class Settings:
         'The kinds of evidence to blend. "auto" takes those that the graph has, of "embedding", '
         '"paths", "popularity", "features", "relations" and "recency".',
     )
-    neighbours: int = _setting(200, "The most similar destinations that paths keep for each.")
+    neighbours: int = _setting(64, "The most similar destinations that paths keep for each.")
     neutral_rating: float | None = _setting(
         None, "The rating that is neither a like nor a dislike. By default the middle of the scale."
     )

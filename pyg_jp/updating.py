@@ -64,8 +64,8 @@ class Update:
         fit = Fit(events, context, self.given, self.shards)
         if self._embedding_alone or self.fitted.lessons.tuned:
             fit.inherit(self.fitted)
-        if self._embedding_alone:
-            # It holds no links out to calibrate on, but the same settings give the same scale.
+        if len(self.fitted.lessons.weights) == 1:
+            # It holds no links out to calibrate on, but its scores keep their scale.
             fit.lessons = self.fitted.lessons
         return fit.run()
 

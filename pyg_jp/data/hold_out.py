@@ -10,6 +10,8 @@ from pyg_jp.data.neighbours import Neighbours
 
 #: The share of the links that is held out.
 SHARE = 0.1
+#: Weights from fewer links are noisy, so a small graph gives up to twice the share.
+WANTED = 500
 #: Weights are fitted on this many sources at most.
 SOURCES = 1500
 
@@ -28,7 +30,8 @@ def for_weighing(links: Links, latest: bool, generator: Generator) -> tuple[Held
     Otherwise a node without links would be sure to have a held-out one, and the weights would
     learn that.
     """
-    held = torch.rand(links.num_links, generator=generator, dtype=torch.float32) < SHARE
+    share = min(max(SHARE, WANTED / links.num_links), 2 * SHARE)
+    held = torch.rand(links.num_links, generator=generator, dtype=torch.float32) < share
     held = _latest(links, generator) if latest and links.time is not None else held
     like = links.confidences() > 0
     held &= _both_linked(links.select(like & ~held), links) | ~like

@@ -20,7 +20,7 @@ from pyg_jp.nn.method import Method
 from pyg_jp.nn.objective import Objective
 from pyg_jp.nn.sampling import seeded
 from pyg_jp.nn.score import AllReduce, Score, alone
-from pyg_jp.ops.topk import dense_scores, top_k
+from pyg_jp.ops.topk import score_rows, top_k
 
 
 class JustPropagate(LightGCN):
@@ -189,7 +189,7 @@ class JustPropagate(LightGCN):
         for name, index in (("src", src), ("dst", dst)):
             checked_edges(index.expand(2, -1), None, (len(nodes),) * 2, left.dtype, name)
         right = right[dst]
-        return dst[top_k(lambda rows: dense_scores(left[rows], right), src, len(dst), k)[1]]
+        return dst[top_k(lambda rows: score_rows(left[rows], right), src, len(dst), k)[1]]
 
     @torch.no_grad()
     def step(

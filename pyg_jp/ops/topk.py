@@ -3,12 +3,15 @@
 from collections.abc import Callable
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
+
+from pyg_jp.ops.threads import in_threads
 
 #: Scores in one chunk. At 24 MB the allocator reuses a chunk's memory; from 32 MB it maps anew.
 CHUNK = 6 * 2**20
-#: Columns in one bucket of the first pass.
-BUCKET = 32
+#: Columns in one bucket.
+BUCKET = 8
 
 
 def fast_width(width: int) -> int:
@@ -37,6 +40,20 @@ def dense_scores(left: Tensor, right: Tensor) -> Tensor:
     return padded[:, : len(right)].addmm_(left, right.T, beta=0)
 
 
+@torch.autocast("cpu", enabled=False)
+def score_rows(left: Tensor, right: Tensor) -> Tensor:
+    """``left @ right.T``, which may lie in memory column by column.
+
+    On a CPU, a convolution is the one way to oneDNN's float32 kernels. On AMD's processors they
+    are three times as fast as the usual product.
+    """
+    if not left.is_cpu or len(left) < 16:
+        return left.new_empty(len(left), len(right)).addmm_(left, right.T, beta=0)
+    image = right[None, None].permute(0, 3, 1, 2)
+    # The image is one pixel high, so the stride only makes a lone thread choose oneDNN too.
+    return F.conv2d(image, left[:, :, None, None], stride=(2, 1))[0, :, 0]
+
+
 def top_k(
     score: Callable[[Tensor], Tensor],
     rows: Tensor,
@@ -50,22 +67,25 @@ def top_k(
         score: Gives a new ``[len(chunk), width]`` matrix for a chunk of ``rows``, on any device.
         hidden: ``[2, M]`` cells to leave out, as (position in ``rows``, column), by position.
     """
-    k, height = min(k, width), max(CHUNK // max(width, 1), 16)
+    k, height = min(k, width), max(CHUNK // max(width, 1) // 16, 1) * 16
     chunks = rows.split(height)
     hidden = rows.new_empty(2, 0) if hidden is None else hidden
     starts = torch.arange(len(chunks) + 1, device=rows.device) * height
     bounds = torch.searchsorted(hidden[0].contiguous(), starts).tolist()
+
+    def search(number: int) -> tuple[Tensor, Tensor]:
+        scores = score(chunks[number])
+        row, col = hidden[:, bounds[number] : bounds[number + 1]]
+        scores[row - number * height, col] = -torch.inf
+        return best(scores, k)
+
     # Results go straight to their place: small tensors kept between large ones would stop the
     # allocator from reusing the large ones.
     columns = rows.new_empty(len(rows), k)
     values = torch.empty_like(columns, dtype=torch.float32)
-    for number, chunk in enumerate(chunks):
-        scores = score(chunk)
-        row, col = hidden[:, bounds[number] : bounds[number + 1]]
-        scores[row - number * height, col] = -torch.inf
+    for number, found in enumerate(in_threads(search, range(len(chunks)))):
         place = slice(number * height, (number + 1) * height)
-        values[place], columns[place] = best(scores, k)
-        del scores
+        values[place], columns[place] = found
     return values, columns.masked_fill_(values == -torch.inf, -1)
 
 
@@ -79,8 +99,10 @@ def best(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
     count = width // BUCKET
     if count < 4 * k or k == 0:
         return scores.topk(k)
-    maxima = scores[:, : count * BUCKET].unflatten(1, (BUCKET, count)).amax(1)
-    buckets = maxima.topk(k, sorted=False).indices
+    dealt = scores[:, : count * BUCKET].unflatten(1, (BUCKET, count))
+    # The maximum is fast only if its result lies in memory as the scores do.
+    maxima = dealt.permute(1, 2, 0).amax(0).T if scores.stride(0) == 1 else dealt.amax(1)
+    buckets = best(maxima, k)[1]
     members = buckets.unsqueeze(2) + torch.arange(BUCKET, device=scores.device) * count
     rest = torch.arange(count * BUCKET, width, device=scores.device).expand(len(scores), -1)
     candidates = torch.cat([members.flatten(1), rest], dim=1)

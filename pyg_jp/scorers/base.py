@@ -37,8 +37,12 @@ class Scorer(ABC):
     def rows(self, src: Tensor) -> Tensor:
         """A new matrix of each source's scores for all destinations."""
 
+    def factors(self) -> tuple[Tensor, Tensor] | None:
+        """Two dense matrices with ``left[u] @ right[v]`` as the score, if it has that form."""
+        return None
+
     def add_rows(self, out: Tensor, src: Tensor, weight: float) -> None:
-        """Adds ``weight * rows(src)`` to ``out``."""
+        """Adds ``weight * rows(src)`` to ``out``, which has no gaps in memory."""
         out.add_(self.rows(src).to(out.device), alpha=weight)
 
     def row_for(self, newcomer: Newcomer) -> Tensor:

@@ -1,12 +1,13 @@
 """A weighted sum of scorers."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from pyg_jp.ops.topk import fast_width
 from pyg_jp.scorers.base import Newcomer, Scorer, Share
+from pyg_jp.scorers.factors import Factors
 
 
 class Weighted(NamedTuple):
@@ -28,8 +29,9 @@ class Blend(Scorer):
         return out
 
     def rows(self, src: Tensor) -> Tensor:
-        out = self._zeros(len(src), fast_width(self.width))[:, : self.width]
-        for _, scorer, weight in self.terms:
+        dense, others = self._joined
+        out = dense.rows(src) if dense else self._zeros(len(src), self.width)
+        for _, scorer, weight in others:
             scorer.add_rows(out, src, weight)
         return out
 
@@ -45,6 +47,18 @@ class Blend(Scorer):
             for signal, scorer, weight in self.terms
             for share in scorer.shares(src, dst)
         ]
+
+    @cached_property
+    def _joined(self) -> tuple[Factors | None, list[Weighted]]:
+        """The terms that have factors as one product, which saves a pass for each, and the rest."""
+        lefts, rights, others = [], [], []
+        for term in self.terms:
+            if factors := term.scorer.factors():
+                lefts.append(term.weight * factors[0].to(self.device))
+                rights.append(factors[1].to(self.device))
+            else:
+                others.append(term)
+        return Factors(torch.cat(lefts, 1), torch.cat(rights, 1)) if lefts else None, others
 
     def _zeros(self, *shape: int) -> Tensor:
         return torch.zeros(shape, dtype=torch.float32, device=self.device)

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from pyg_jp.nn.score import AllReduce, alone
 from pyg_jp.ops.pairs import gathered
-from pyg_jp.ops.topk import dense_scores
+from pyg_jp.ops.topk import score_rows
 from pyg_jp.scorers.base import Newcomer, Scorer
 
 
@@ -28,10 +28,10 @@ class Factors(Scorer):
         return self.all_reduce(gathered(self.src, self.dst, src, dst))
 
     def rows(self, src: Tensor) -> Tensor:
-        return self.all_reduce(dense_scores(self.src[src], self.dst))
+        return self.all_reduce(score_rows(self.src[src], self.dst))
 
-    def add_rows(self, out: Tensor, src: Tensor, weight: float) -> None:
-        out.addmm_(self.src[src], self.dst.T, alpha=weight)
+    def factors(self) -> tuple[Tensor, Tensor]:
+        return self.src, self.dst
 
     def row_for(self, newcomer: Newcomer) -> Tensor:
         return self.dst @ (self.start(newcomer) if self.start else self.dst[0] * 0)

@@ -60,10 +60,10 @@ class Overlap(Scorer):
         # Few cells are filled, so scattering them beats adding a dense matrix.
         counts = self._counts(self.left[src.numpy()])
         starts = np.arange(len(src), dtype=np.int64) * out.stride(0)
-        cells = torch.from_numpy(starts.repeat(np.diff(counts.indptr)) + counts.indices)
-        flat = out.as_strided((max((len(out) - 1) * out.stride(0) + out.size(1), 0),), (1,))
+        cells = torch.from_numpy(starts.repeat(np.diff(counts.indptr)))
+        cells.add_(torch.from_numpy(counts.indices), alpha=out.stride(1))
         values = torch.from_numpy(counts.data).mul_(weight)
-        flat.scatter_add_(0, cells.to(out.device), values.to(out))
+        out.as_strided((out.numel(),), (1,)).scatter_add_(0, cells.to(out.device), values.to(out))
 
     def _counts(self, left: sp.csr_array) -> sp.csr_array:
         counts = (left * (1 / self.unit)) @ self.right

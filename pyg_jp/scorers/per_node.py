@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from pyg_jp.scorers.base import Newcomer, Scorer
@@ -12,7 +13,6 @@ class PerNode(Scorer):
 
     def __init__(self, src: np.ndarray, dst: np.ndarray) -> None:
         self.src, self.dst = (torch.tensor(side, dtype=torch.float32) for side in (src, dst))
-        self.uses_src, self.uses_dst = bool(src.any()), bool(dst.any())
 
     def pairs(self, src: Tensor, dst: Tensor) -> Tensor:
         return self.src[src] + self.dst[dst]
@@ -20,11 +20,8 @@ class PerNode(Scorer):
     def rows(self, src: Tensor) -> Tensor:
         return self.src[src, None] + self.dst
 
-    def add_rows(self, out: Tensor, src: Tensor, weight: float) -> None:
-        if self.uses_src:
-            out.add_(self.src[src, None].to(out.device), alpha=weight)
-        if self.uses_dst:
-            out.add_(self.dst.to(out.device), alpha=weight)
+    def factors(self) -> tuple[Tensor, Tensor]:
+        return F.pad(self.src[:, None], (0, 1), value=1), F.pad(self.dst[:, None], (1, 0), value=1)
 
     def row_for(self, newcomer: Newcomer) -> Tensor:
         return self.src.mean() + self.dst

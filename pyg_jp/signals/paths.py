@@ -13,7 +13,11 @@ from pyg_jp.signals.base import Evidence, Term, signal
 #: A source passes a path on to about this many links at most, or a hub would cost its square.
 ONWARD = 2000
 #: A path is divided by these powers of the degrees of its first, middle and last node.
-POWERS = (0.7, 0.5, 0.3)
+POWERS = (0.6, 0.5, 0.25)
+#: Similarities are raised to this power, so that one close neighbour outweighs several far ones.
+SHARPNESS = 1.5
+#: A destination is its own close neighbour, so that known links score high.
+OWN = 0.1
 
 
 @signal("paths")
@@ -28,7 +32,9 @@ def terms(evidence: Evidence) -> Iterator[Term]:
 def _three_links(evidence: Evidence) -> Scorer:
     """To a destination, back to a source that shares it, and on: an item-item filter."""
     likes, count = evidence.likes, evidence.settings.neighbours
-    similar = evidence.keep_square("similar", lambda: _similar(likes, count))
+    similar = evidence.keep_square(
+        "similar", lambda: _balanced(_similar(likes, count), likes.sum(0))
+    )
     left, right, ways = over(likes.sum(1)) @ likes, similar, 1
     if evidence.links.kind == "undirected":  # From both ends, so that it is symmetric.
         left, right, ways = sp.hstack([left, similar.T]), sp.vstack([similar, left.T]), 2
@@ -48,14 +54,28 @@ def _reverse_link(evidence: Evidence) -> Scorer:
 
 
 def _similar(likes: sp.csr_array, count: int) -> sp.csr_array:
-    """The strongest entries in each row of ``D_i^-first Rᵀ D_u^-middle R D_i^-last``."""
+    """Each row's strongest others in ``D_i^-first Rᵀ D_u^-middle R D_i^-last``."""
     size, degree, onward = np.diff(likes.indptr), likes.sum(0), likes.copy()
     onward.data *= np.random.default_rng(0).random(likes.nnz) * size.repeat(size) < ONWARD
     onward.eliminate_zeros()
     first, middle, last = POWERS
     back = over(degree, first) @ likes.T @ over(likes.sum(1), middle - 1)
     onward = over(onward.sum(1)) @ onward @ over(degree, last)
-    return strongest_products(back, onward, count)
+    similar = strongest_products(back, onward, count + 1)
+    rows = np.arange(len(degree), dtype=np.int32).repeat(np.diff(similar.indptr))
+    similar.data[rows == similar.indices] = 0
+    similar.eliminate_zeros()
+    return similar
+
+
+def _balanced(similar: sp.csr_array, degree: np.ndarray) -> sp.csr_array:
+    """Scaled so that, over all links, each destination is reached as often as it is liked.
+
+    Otherwise a few destinations are everyone's neighbours, and fill every list.
+    """
+    similar.data **= SHARPNESS
+    similar.data *= (degree / (degree @ similar).clip(1e-30))[similar.indices]
+    return similar + OWN * sp.eye_array(len(degree), dtype=np.float32)
 
 
 def _mean(total: float, width: int, newcomer: Newcomer) -> sp.csr_array:

@@ -11,6 +11,9 @@ from pyg_jp.settings import Settings
 from pyg_jp.signals.base import SIGNALS
 from pyg_jp.training import decay, paper
 
+#: Later steps learn what is local, which paths already know.
+BLEND_STEPS = 24
+
 
 def choose(links: Links | None, given: dict[str, Any], validated: bool = False) -> Settings:
     """The defaults for these links, under the settings that the user gave."""
@@ -26,6 +29,10 @@ def choose(links: Links | None, given: dict[str, Any], validated: bool = False) 
     elif links is not None:
         # The fewer links a node has, the further it must look.
         defaults = {"num_layers": max(round(7 * decay.noise_edge(links)), 2), "init_std": 0.5}
+    if given["method"] == "auto" and {"embedding", "paths"} <= set(
+        given.get("signals", Settings.signals)
+    ):
+        defaults["max_steps"] = BLEND_STEPS
     settings = checked(Settings(**_consistent(defaults, given) | given))
     if links is not None and decay.is_automatic(links, given):
         settings = replace(settings, weight_decay=decay.rounded(decay.suited(links, settings)))
@@ -68,9 +75,8 @@ def _plain(links: Links, width: int) -> dict[str, Any]:
     return {
         "loss": "logistic",
         "negatives": "groups",
-        "group_size": 256,
+        "group_size": 128,
         "bias": True,
-        "bias_decay": 0.5,
         "norm": "row",
         "weight_decay": decay.rounded(0.075 / math.sqrt(degree)),
         "max_steps": 40,

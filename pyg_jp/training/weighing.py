@@ -1,5 +1,7 @@
 """Fits the weights of a blend's terms on held-out links."""
 
+import math
+
 import numpy as np
 import torch
 from scipy.optimize import minimize
@@ -9,6 +11,7 @@ from torch import Tensor
 from pyg_jp.data.labels import HeldOut
 from pyg_jp.data.neighbours import Neighbours
 from pyg_jp.data.sampling import count_non_links, sample_non_links
+from pyg_jp.ops.threads import in_threads
 from pyg_jp.ops.topk import best
 from pyg_jp.scorers.base import Scorer
 from pyg_jp.signals.base import Term
@@ -20,10 +23,12 @@ PAIRS = 10_000
 #: The priors pull with a strength of (TRUST / held-out links)².
 TRUST = 10
 #: After a first round, a link counts by this power of its chance. One that no weights could
-#: bring near the top then has little say, which gains up to 2% of recall.
-FOCUS, ROUNDS = 0.3, 3
+#: bring near the top then has little say, which gains up to 8% of recall.
+FOCUS, ROUNDS = 0.5, 4
 #: A doubtful term must gain this many nats, if there are over so many links to judge it.
 PROOF, JUDGES = 4.0, 30
+#: A source's links share its rivals, so they prove no more than this many independent ones.
+INDEPENDENT = 5
 #: Scores of one term that are held at once.
 CHUNK = 2**21
 
@@ -45,9 +50,8 @@ class Weighing:
         slot, dst = Neighbours(held.links.likes()).of(sources)
         some = torch.randperm(len(slot), generator=self.generator)[:PAIRS]
         self.slot = slot[some].numpy()
-        self.share = (
-            1 / slot.bincount().numpy()[self.slot]
-        )  # Each source counts once, as in recall.
+        # Each source counts once, as in recall.
+        self.share = 1 / slot.bincount().numpy()[self.slot]
         self.links = self._at(torch.stack([sources[slot[some]], dst[some]]))
         count = min(PAIRS, count_non_links(self.every))
         self.non_links = self._at(sample_non_links(self.every, count, self.generator))
@@ -83,22 +87,18 @@ class Weighing:
                 slope -= expit(-margin @ w) @ margin / len(margin)
             return value, slope
 
-        def solved(w: np.ndarray, share: np.ndarray, dropped: list[bool]) -> np.ndarray:
-            limits = zip(self.terms, dropped, strict=True)
-            bounds = [(0, 0) if out else (term.least, None) for term, out in limits]
+        def solved(w: np.ndarray, share: np.ndarray, dropped: set[int]) -> np.ndarray:
+            bounds = [(0, 0) if n in dropped else (t.least, None) for n, t in enumerate(self.terms)]
             options = {"maxiter": 50, "ftol": 1e-6}
             return minimize(loss, w, share, jac=True, bounds=bounds, options=options).x
 
-        share, places = self.share / self.share.sum(), np.arange(len(prior))
-        w = solved(prior, share, [False] * len(prior))
-        # What the loss would lose without a term, in nats over as many independent links.
-        count, lowest = 1 / np.square(share).sum(), loss(w, share)[0]
-        dropped = [
-            term.doubtful
-            and count > JUDGES
-            and count * (loss(w * (places != n), share)[0] - lowest) < PROOF
-            for n, term in enumerate(self.terms)
-        ]
+        share, dropped = self.share / self.share.sum(), set[int]()
+        w, count = solved(prior, share, dropped), 1 / np.square(share).sum()
+        for n in [n for n, term in enumerate(self.terms) if term.doubtful and count > JUDGES]:
+            without = solved(w, share, dropped | {n})
+            gain = loss(without, share)[0] - loss(w, share)[0]
+            if gain * min(count, INDEPENDENT * len(self.sources)) < PROOF:
+                w, dropped = without, dropped | {n}
         for _ in range(ROUNDS - 1):
             share = self.share * np.exp(-FOCUS * np.logaddexp(0, gaps(w)[0]))
             w = solved(w, share / share.sum(), dropped)
@@ -113,19 +113,25 @@ class Weighing:
 
     def _rivals(self) -> tuple[np.ndarray, np.ndarray]:
         """Values by source, rival and term, and the log of the non-links that each stands for."""
-        known, width, values, counts = Neighbours(self.every), self.every.dst.size, [], []
-        for src in self.sources.split(CHUNK // width + 1):
-            hidden = tuple(known.of(src, own=True))
-            free = (~self.new).repeat(len(src), 1).index_put_(hidden, torch.tensor(False))
-            rows = [scorer.rows(src).cpu().float() for scorer in self.scorers]
-            out, columns, count = ~free, [], []
+        known, width = Neighbours(self.every), self.every.dst.size
+        drawn = torch.randint(width, (len(self.sources), RANDOM), generator=self.generator)
+
+        def of(part: Tensor) -> tuple[Tensor, Tensor]:
+            src = self.sources[part]
+            rows = [scorer.rows(src).cpu().float().contiguous() for scorer in self.scorers]
+            # Adding minus infinity rules a destination out, and is faster than a mask.
+            out = torch.where(self.new, -torch.inf, 0.0).float().repeat(len(src), 1)
+            out[tuple(known.of(src, own=True))] = -torch.inf
+            columns, counts = [], []
             for term, row in zip(self.terms, rows, strict=True):
                 if term.ranks:
-                    columns.append(best(row.masked_fill_(out, row.min()), min(TOP, width))[1])
-                    count.append(free.gather(1, columns[-1]).float())
-                    free.scatter_(1, columns[-1], False)
-            columns.append(torch.randint(width, (len(src), RANDOM), generator=self.generator))
-            count.append(free.gather(1, columns[-1]).float() * (width / RANDOM))
-            values.append(torch.stack([row.gather(1, torch.cat(columns, 1)) for row in rows], 2))
-            counts.append(torch.cat(count, 1))
-        return torch.cat(values).numpy(), torch.cat(counts).log().clamp(min=-1e4).numpy()
+                    columns.append(best(row + out, min(TOP, width))[1])
+                    counts.append(out.gather(1, columns[-1]))
+                    out.scatter_(1, columns[-1], -torch.inf)
+            counts.append(out.gather(1, drawn[part]) + math.log(width / RANDOM))
+            rivals = torch.cat([*columns, drawn[part]], 1)
+            return torch.stack([row.gather(1, rivals) for row in rows], 2), torch.cat(counts, 1)
+
+        parts = torch.arange(len(self.sources)).split(CHUNK // width + 1)
+        values, counts = map(torch.cat, zip(*in_threads(of, parts), strict=True))
+        return values.numpy(), counts.clamp(min=-1e4).numpy()

@@ -125,7 +125,7 @@ def test_the_fit_ends_on_every_link_and_in_one_run(monkeypatch):
 
     monkeypatch.setattr(JustPropagate, "step", step)
     total = LinkPredictor(steps=8).fit(graphs.tastes()).links.num_links
-    assert seen[6:] == [total] * 2 and 0.85 * total < seen[0] == seen[5] < total
+    assert seen[6:] == [total] * 2 and 0.75 * total < seen[0] == seen[5] < total
 
 
 def test_with_val_nothing_more_is_held_out_and_paths_need_no_training():

@@ -36,9 +36,9 @@ def test_genres_help_alike_as_x_and_as_a_relation():
     genres = genres_of(with_x)
     with_x["item"].x = torch.eye(3)[genres]
     with_relation[GENRE].edge_index = torch.stack([torch.arange(len(genres)), genres])
-    related = recall(with_relation, edge_type="to")
-    assert related == pytest.approx(recall(with_x), rel=0.01)
-    assert related > 1.2 * recall(sparse_tastes())
+    assert recall(with_relation, edge_type="to") == pytest.approx(recall(with_x), rel=0.01)
+    gains = [recall(with_x, seed=seed) / recall(sparse_tastes(), seed=seed) for seed in range(3)]
+    assert sum(gains) / 3 > 1.2
 
 
 def test_a_sparse_x_gives_the_dense_ones_scores_and_stays_sparse():

@@ -12,6 +12,7 @@ from torch.testing import assert_close
 from pyg_jp import LinkPredictor, read_edges
 from pyg_jp.ops import csr
 from pyg_jp.signals.base import terms_of
+from pyg_jp.signals.paths import OWN
 
 
 def term(data, name, **options):
@@ -23,8 +24,17 @@ def test_three_links_are_the_dense_filter():
     scorer, evidence = term(graphs.tastes(), "three links")
     r = torch.tensor(evidence.likes.toarray())
     users, items = r.sum(1, keepdim=True), r.sum(0)
-    f = (r / users) @ ((r * items**-0.7).T @ (r * users**-0.5 * items**-0.3))
+    similar = ((r * items**-0.6).T @ (r * users**-0.5 * items**-0.25)).fill_diagonal_(0) ** 1.5
+    f = (r / users) @ (similar * items / (items @ similar) + 0.1 * torch.eye(len(items)))
     assert_close(scorer.rows(torch.arange(len(r))), (f / f[f > 0].mean()).log1p())
+
+
+@pytest.mark.parametrize("neighbours", [20, 64])
+def test_each_item_is_reached_as_often_as_it_is_liked(neighbours):
+    scorer, evidence = term(graphs.tastes(), "three links", neighbours=neighbours)
+    likes = evidence.likes
+    reached = likes.sum(1) @ (scorer.left @ scorer.right)
+    assert reached == pytest.approx((1 + OWN) * likes.sum(0), rel=1e-4)
 
 
 def test_two_links_are_resource_allocation():
