@@ -10,6 +10,7 @@ from torch_geometric.typing import OptTensor
 
 from pyg_jp.nn.graph import Graph
 from pyg_jp.nn.score import Score
+from pyg_jp.ops import memory
 from pyg_jp.ops.pairs import Pairs
 from pyg_jp.ops.sparse import Matrix
 from pyg_jp.ops.topk import dense_scores
@@ -50,7 +51,7 @@ class Kernel:
         #: Both are Z, unless signs or a bias are folded in.
         self.left, self.right = score.factors(z)
         self.hop, self.all_reduce, self.observer = hop, score.all_reduce, observer
-        self.messages = torch.zeros_like(self.right)
+        self.messages = memory.zeros_like(self.right)
 
     def scores(self, pairs: Pairs) -> Tensor:
         return self.all_reduce(pairs.scores(self.left, self.right))

@@ -7,9 +7,10 @@ from sparse_dot_topn import sp_matmul_topn
 from torch import Tensor
 
 from pyg_jp.ops.sparse import product
+from pyg_jp.ops.threads import in_threads
 
 #: Entries that are looked up at once.
-LOOKUPS = 2**22
+LOOKUPS = 2**20
 
 
 def row_products(a: sp.csr_array, b: sp.csr_array, i: np.ndarray, j: np.ndarray) -> np.ndarray:
@@ -25,16 +26,18 @@ def row_products(a: sp.csr_array, b: sp.csr_array, i: np.ndarray, j: np.ndarray)
 
 
 def _walk(short: sp.csr_array, long: sp.csr_array, i: np.ndarray, j: np.ndarray) -> np.ndarray:
-    sums = np.zeros(len(i), np.float32)
-    work = np.diff(short.indptr)[i].cumsum()
-    for part in np.split(np.arange(len(i)), np.flatnonzero(np.diff(work // LOOKUPS)) + 1):
+    def sums(part: np.ndarray) -> np.ndarray:
         walked = short[i[part]].tocoo()
-        if walked.nnz:
-            # SciPy searches by bisection only where it is asked for many of a matrix's entries.
-            rows, slot = np.unique(j[part], return_inverse=True)
-            found = long[rows][slot[walked.row], walked.col]
-            sums[part] = np.bincount(walked.row, walked.data * found, len(part))
-    return sums
+        if walked.nnz == 0:
+            return np.zeros(len(part))
+        # SciPy searches by bisection only where it is asked for many of a matrix's entries.
+        rows, slot = np.unique(j[part], return_inverse=True)
+        found = long[rows][slot[walked.row], walked.col]
+        return np.bincount(walked.row, walked.data * found, len(part))
+
+    work = np.diff(short.indptr)[i].cumsum()
+    parts = np.split(np.arange(len(i)), np.flatnonzero(np.diff(work // LOOKUPS)) + 1)
+    return np.concatenate(list(in_threads(sums, parts)))
 
 
 @torch.no_grad()

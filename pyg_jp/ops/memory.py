@@ -26,6 +26,13 @@ def recycling() -> Iterator[None]:
             buffers.clear()
 
 
+def zeros_like(x: Tensor) -> Tensor:
+    """From ``empty`` if ``x`` is a large CPU matrix and nothing is being differentiated."""
+    if torch.is_grad_enabled() or not x.is_cpu or x.numel() < 2**21:
+        return torch.zeros_like(x)
+    return empty(len(x), x.size(1), x.dtype).zero_()
+
+
 def empty(height: int, width: int, dtype: torch.dtype) -> Tensor:
     """A matrix on huge pages, which NumPy asks for and torch does not."""
     size, spare = height * width * dtype.itemsize, _spare.get()

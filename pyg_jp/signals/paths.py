@@ -11,7 +11,7 @@ from pyg_jp.scorers.base import Newcomer, Scorer
 from pyg_jp.signals.base import Evidence, Term, signal
 
 #: A source passes a path on to about this many links at most, or a hub would cost its square.
-ONWARD = 2000
+ONWARD = 1000
 #: A path is divided by these powers of the degrees of its first, middle and last node.
 POWERS = (0.6, 0.5, 0.25)
 #: Similarities are raised to this power, so that one close neighbour outweighs several far ones.

@@ -70,6 +70,7 @@ def _plain(links: Links, width: int) -> dict[str, Any]:
     likes = links.likes()
     outgoing = likes.in_degree() if links.kind == "undirected" else likes.degrees()[0]
     degree = float(outgoing[outgoing > 0].double().mean())
+    reach = 38 if links.kind == "undirected" else 24
     # Dislikes are rare, and tell more about signs than non-links do.
     rarity = likes.num_links / max(links.dislikes().num_links, 1)
     return {
@@ -81,7 +82,7 @@ def _plain(links: Links, width: int) -> dict[str, Any]:
         "weight_decay": decay.rounded(0.075 / math.sqrt(degree)),
         "max_steps": 40,
         # The fewer links a node has, the further it must look.
-        "num_layers": min(max(round(28 / degree), 1), 8),
+        "num_layers": min(max(round(reach / degree), 1), 8),
         # Enough for unlike nodes to link. Where none do, the decay empties them.
         "negative_dims": width // 8,
         "dislike_weight": min(max(rarity, 1.0), 5.0),
