@@ -15,7 +15,7 @@ PRIOR = 0.1
 
 @signal("popularity")
 def terms(evidence: Evidence) -> Iterator[Term]:
-    likes = _log_degree(evidence, "src"), _log_degree(evidence, "dst")
+    likes = _log_odds(evidence, "src"), _log_odds(evidence, "dst")
     yield from _both_ends(evidence, "likes", LEAST, *likes)
     if evidence.links.signed:
         dislikes = (-np.log1p(evidence.dislikes.sum(axis)) for axis in (1, 0))
@@ -33,7 +33,9 @@ def _both_ends(
         yield Term(f"{name} of src", partial(PerNode, src, 0 * dst), ranks=False)
 
 
-def _log_degree(evidence: Evidence, side: str) -> np.ndarray:
-    """A node with features and no links counts as an ordinary one."""
-    value = np.log1p(evidence.likes.sum(1 if side == "src" else 0))
+def _log_odds(evidence: Evidence, side: str) -> np.ndarray:
+    """Of a like against none. A node with features and no links counts as an ordinary one."""
+    likes, axis = evidence.likes, 1 if side == "src" else 0
+    share = (likes > 0).sum(axis) / (likes.shape[axis] + 1)
+    value = np.log1p(likes.sum(axis)) - np.log1p(-share)
     return np.where(evidence.new(side), value.sum() / max(np.count_nonzero(value), 1), value)
