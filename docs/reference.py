@@ -6,7 +6,13 @@ import pdoc
 
 import pyg_jp
 
-MODULES = ["pyg_jp", "pyg_jp.transforms", "pyg_jp.datasets", "pyg_jp.analysis"]
+MODULES = [
+    "pyg_jp",
+    "pyg_jp.serving.recommender",
+    "pyg_jp.transforms",
+    "pyg_jp.datasets",
+    "pyg_jp.analysis",
+]
 OUTPUT = Path(__file__).parents[1] / "build" / "api"
 
 

@@ -80,7 +80,7 @@ class Fitted:
         _ = self.scorer  # Building it fills `kept`.
         trained = self.evidence.embedding
         kept = {f"kept/{name}": value for name, value in self.evidence.kept.items()}
-        return kept | (trained.parameters() if trained else {})
+        return kept | (trained.state() if trained else {})
 
 
 def weighted_terms(evidence: Evidence, weights: dict[str, float]) -> list[tuple[str, Term, float]]:

@@ -1,6 +1,5 @@
 """The front door: PyG data in, scores and recommendations out, in the user's own ids."""
 
-import os
 import threading
 import warnings
 from collections.abc import Sequence
@@ -10,14 +9,13 @@ from typing import Any, Self
 
 import pandas as pd
 import torch
-from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 
 from pyg_jp.checkpoints.autosave import Autosave
 from pyg_jp.checkpoints.checkpoint import Checkpoint
 from pyg_jp.checkpoints.file import checksum_of
 from pyg_jp.checkpoints.journal import Journal, turn
-from pyg_jp.checks import check_count, check_number
+from pyg_jp.checks import check_count
 from pyg_jp.data.context import context_of
 from pyg_jp.data.events import Events
 from pyg_jp.data.grades import rated_like
@@ -28,16 +26,11 @@ from pyg_jp.data.sampling import with_non_links
 from pyg_jp.evaluation.baselines import BASELINES, Baseline
 from pyg_jp.evaluation.report import Report
 from pyg_jp.evaluation.validation import CustomMetric, validation_of
-from pyg_jp.fitted import Fitted
 from pyg_jp.fitting import Fit
 from pyg_jp.nn.method import Method
-from pyg_jp.serving import recommend
-from pyg_jp.serving.explain import explain
-from pyg_jp.serving.filters import Filters
-from pyg_jp.serving.summary import summary, weights_by_signal
+from pyg_jp.serving.recommender import PathLike, Recommender
 from pyg_jp.settings import checked_names, takes_settings
 from pyg_jp.tables.later import read_like
-from pyg_jp.training.calibration import probabilities
 from pyg_jp.training.defaults import choose
 from pyg_jp.training.history import History
 from pyg_jp.training.loop import Callback
@@ -45,11 +38,9 @@ from pyg_jp.training.sharding import Shards, checked_device
 from pyg_jp.training.tuning import BUDGET
 from pyg_jp.updating import Update
 
-PathLike = str | os.PathLike[str]
-
 
 @takes_settings
-class LinkPredictor:
+class LinkPredictor(Recommender):
     """Predicts new links from a blend of signals, trained by propagation alone.
 
     A setting that is left at None is chosen for the graph.
@@ -81,7 +72,6 @@ class LinkPredictor:
         self.device, self.distributed = checked_device(device), distributed
         self.history = History()
         self.trials: pd.DataFrame | None = None
-        self._fitted: Fitted | None = None
         self._journal: Journal | None = None
         self._turn = threading.RLock()
 
@@ -175,82 +165,6 @@ class LinkPredictor:
         """
         return read_like(self.links, self._edge_type, source, **options)
 
-    def score(self, src: Any, dst: Any) -> Tensor:
-        """One logit for each pair of ids. A single id on one side pairs with all on the other."""
-        fitted = self.fitted
-        sources, targets = fitted.links.src.rows(src), fitted.links.dst.rows(dst)
-        if len(sources) != len(targets) and 1 not in (len(sources), len(targets)):
-            raise ValueError(f"got {len(sources)} src and {len(targets)} dst ids; give one a pair")
-        return fitted.scorer.pairs(*torch.broadcast_tensors(sources, targets))
-
-    def predict_proba(self, src: Any, dst: Any, base_rate: float = 0.5) -> Tensor:
-        """The chance that each pair is a link, calibrated on held-out links.
-
-        Args:
-            base_rate: The population that the pairs come from. This share of it are links that
-                the model has not seen, and the rest are non-links drawn uniformly.
-        """
-        check_number("base_rate", base_rate, most=1)
-        curve, scores = self.fitted.lessons.calibration, self.score(src, dst)
-        return scores.new_tensor(probabilities(scores.cpu().numpy(), curve, base_rate))
-
-    def recommend(
-        self,
-        src: Any = None,
-        k: int = 10,
-        history: Any = None,
-        candidates: Any = None,
-        exclude: Any = None,
-        *,
-        known: bool = False,
-        novelty: float = 0.0,
-        columns: Any = None,
-    ) -> pd.DataFrame:
-        """The ``k`` best new links of one, several or all sources: src, dst, rank and score.
-
-        Args:
-            history: Serves someone who was not in training, from the ids that they link to, the
-                oldest first. A mapping gives each a weight, or a rating if the model has those.
-            candidates: The ids of the destinations to choose among.
-            exclude: Ids to leave out, or a mapping from a source's id to such ids.
-            known: Lets known links come back, as for repeat purchases.
-            novelty: Takes this many times the logarithm of its links off a destination's score.
-            columns: Names of columns of the features table, such as titles, to add.
-        """
-        check_count("k", k, least=1)
-        if history is not None and src is not None:
-            raise ValueError("give src or history, not both; `update` adds links to a known src")
-        fitted, filters = self.fitted, Filters(candidates, exclude, known)
-        if history is None:
-            result = recommend.recommend(fitted, fitted.novel(novelty), src, k, filters)
-        else:
-            scorer = fitted.novel(novelty)
-            result = recommend.recommend_to_newcomer(fitted, scorer, history, k, filters)
-        return recommend.with_columns(result, fitted, "dst", columns)
-
-    def similar(
-        self,
-        ids: Any,
-        k: int = 10,
-        node_type: str | None = None,
-        *,
-        candidates: Any = None,
-        exclude: Any = None,
-        columns: Any = None,
-    ) -> pd.DataFrame:
-        """The ``k`` nodes of the same type, by default destinations, with the nearest embeddings.
-
-        The other arguments are as in ``recommend``.
-        """
-        check_count("k", k, least=1)
-        fitted, side = self.fitted, self._side(node_type, "dst")
-        result = recommend.similar(fitted, ids, k, side, Filters(candidates, exclude))
-        return recommend.with_columns(result, fitted, side, columns)
-
-    def explain(self, src: Any, dst: Any) -> pd.DataFrame:
-        """The score as a sum of ``contribution``s, by ``signal`` and ``via`` each known link."""
-        return explain(self.fitted, src, dst)
-
     def evaluate(
         self,
         split: AnyData,
@@ -285,45 +199,6 @@ class LinkPredictor:
         names = BASELINES if baselines is True else baselines
         others = {name: report(Baseline(name, fitted.links)) for name in names}
         return pd.DataFrame.from_dict({"model": result} | others, orient="index")
-
-    def get_embedding(self) -> tuple[Tensor, Tensor]:
-        """The sources' and the destinations' embeddings. Their rows follow ``ids``.
-
-        ``blend["embedding"] * src[u] @ dst[v]`` is the embedding's part of ``score(u, v)``.
-        """
-        embedding = self.fitted.embedding
-        return embedding.src.clone(), embedding.dst.clone()
-
-    @property
-    def blend(self) -> dict[str, float]:
-        """The weight of each signal in the score."""
-        return weights_by_signal(self.fitted)
-
-    @property
-    def links(self) -> Links:
-        """The known links, with their nodes in ``src`` and ``dst``. ``to_frame()`` lists them."""
-        return self.fitted.links
-
-    @property
-    def ids(self) -> tuple[list[Any], list[Any]]:
-        """The ids of the sources and of the destinations."""
-        links = self.links
-        return links.src.vocabulary.tolist(), links.dst.vocabulary.tolist()
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        """Everything that the fit chose. ``LinkPredictor(**settings)`` repeats it."""
-        return dict(vars(self.fitted.settings))
-
-    @property
-    def fitted(self) -> Fitted:
-        if self._fitted is None:
-            raise RuntimeError("this LinkPredictor is not fitted; call fit or load first")
-        return self._fitted
-
-    def summary(self) -> str:
-        """The signals with their weights, what the fit used, and what it left unused."""
-        return summary(self.fitted)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Writes one file without pickle, whole or not at all. It replaces only a checkpoint.
@@ -390,16 +265,6 @@ class LinkPredictor:
 
     def _shards(self) -> Shards:
         return Shards.join(self.device, self.distributed)
-
-    def _side(self, node_type: str | None, default: str) -> str:
-        sides = {self.links.src.name: "src", self.links.dst.name: "dst"}
-        if node_type is not None and node_type not in sides:
-            node_type = node_type.lower()  # As a column's name was, when it became a node type.
-        if node_type is not None and node_type not in sides:
-            raise ValueError(
-                f"node_type must be {' or '.join(map(repr, sides))}, not {node_type!r}"
-            )
-        return default if node_type is None else sides[node_type]
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_turn": None}  # A lock cannot be copied.

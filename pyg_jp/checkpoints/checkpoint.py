@@ -14,11 +14,10 @@ from pyg_jp.data.features import Context, Features
 from pyg_jp.data.links import Links
 from pyg_jp.data.matrices import check_matrices, from_tensors, to_tensors
 from pyg_jp.fitted import Fitted, Lessons
-from pyg_jp.scorers.embedding import restored
+from pyg_jp.scorers.embedding import Restored
 from pyg_jp.settings import Settings, checked_names
 from pyg_jp.signals.base import Evidence
-from pyg_jp.training.history import History
-from pyg_jp.training.loop import Progress
+from pyg_jp.training.history import History, Progress
 
 
 @dataclass(frozen=True)
@@ -68,7 +67,7 @@ class Checkpoint:
     def fitted(self, device: torch.device) -> Fitted:
         links, settings, embedding = Links.of(self.events), self.settings, None
         if "embedding" in settings.signals:
-            embedding = restored(links, settings, device, self.tensors | self._under("best/"))
+            embedding = Restored(links, settings, device, self.tensors | self._under("best/"))
         features, kept = self.context.features, self._under("kept/")
         evidence = Evidence(links, settings, device, features, embedding, kept)
         return Fitted(

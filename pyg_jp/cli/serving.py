@@ -1,13 +1,21 @@
 """The commands that ask a saved model something."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, BadParameter, Option
 
-import pyg_jp
 from pyg_jp.cli.messages import note
 from pyg_jp.cli.options import Count, Device, Formatted, Model, Output
+
+if TYPE_CHECKING:
+    from pyg_jp.serving.recommender import Recommender
+
+
+def _load(model: Path, device: str) -> "Recommender":
+    from pyg_jp.serving.recommender import Recommender
+
+    return Recommender.load(model, device)
 
 
 def _ids(text: str) -> Any:
@@ -52,7 +60,7 @@ def recommend(
     from pyg_jp.cli.reading import gathered
 
     sink = Sink(output, format, model, ids_file, history_file, candidates_file, exclude_file)
-    predictor = pyg_jp.LinkPredictor.load(model, device)
+    predictor = _load(model, device)
     links = predictor.links
     result = predictor.recommend(
         gathered(links.src, ids, ids_file),
@@ -80,7 +88,7 @@ def explain(
     """Split a pair's score over the signals and the source's known links."""
     from pyg_jp.cli.output import Sink
 
-    sink, predictor = Sink(output, format, model), pyg_jp.LinkPredictor.load(model, device)
+    sink, predictor = Sink(output, format, model), _load(model, device)
     links = predictor.links
     pair = links.src.parse(src), links.dst.parse(dst)
     result = predictor.explain(*pair)
@@ -108,7 +116,7 @@ def similar(
     from pyg_jp.cli.reading import gathered
 
     sink = Sink(output, format, model, ids_file)
-    predictor = pyg_jp.LinkPredictor.load(model, device)
+    predictor = _load(model, device)
     links = predictor.links
     if node_type and node_type not in (links.src.name, links.dst.name):
         node_type = node_type.lower()  # As a column's name was, when it became a node type.
@@ -132,7 +140,7 @@ def export(
 
     from pyg_jp.cli.output import Sink
 
-    sink, predictor = Sink(output, format, model), pyg_jp.LinkPredictor.load(model, device)
+    sink, predictor = Sink(output, format, model), _load(model, device)
     parts = []
     for name, ids, z in zip(("src", "dst"), predictor.ids, predictor.get_embedding(), strict=True):
         if side in (None, name):

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
-from torch_geometric.data import Data, HeteroData
-from torch_geometric.typing import EdgeType
 
 from pyg_jp.data.keys import take
 from pyg_jp.data.nodes import Nodes
+
+if TYPE_CHECKING:
+    from torch_geometric.data import Data, HeteroData
+    from torch_geometric.typing import EdgeType
 
 Kind = Literal["bipartite", "undirected", "directed"]
 
@@ -92,6 +94,8 @@ class Events:
 
     def to_data(self, edge_type: EdgeType | None = None) -> Data | HeteroData:
         """A Data, or a HeteroData with `edge_type`: by default `to`, if there are two types."""
+        from torch_geometric.data import Data, HeteroData
+
         attrs = {key: values.clone() for key, values in self.edge_attrs().items()}
         if self.kind != "bipartite" and edge_type is None:
             # One string, because PyG takes a list as long as the edges for an attribute of theirs.

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
-from torch_geometric.data import Data, HeteroData
-from torch_geometric.typing import EdgeType
 
 from pyg_jp.checks import counted
 from pyg_jp.data.events import Events, Kind
 from pyg_jp.data.keys import decode, encode, locate, merge, ordered
-from pyg_jp.data.relation import Relation, relation_of
+
+if TYPE_CHECKING:
+    from torch_geometric.data import Data, HeteroData
+    from torch_geometric.typing import EdgeType
+
+    from pyg_jp.data.relation import Relation
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,6 +164,8 @@ def links_of(
     data: Data | HeteroData, *, directed: bool = False, edge_type: EdgeType | None = None
 ) -> Links:
     """The links in `edge_index`, with `edge_weight` and `time` (or `edge_time`) if present."""
+    from pyg_jp.data.relation import relation_of
+
     return Links.of(events_in(relation_of(data, edge_type), directed))
 
 

@@ -1,7 +1,6 @@
 """Scores that need no training, to show whether learning helped."""
 
-from collections.abc import Iterator
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
@@ -13,7 +12,6 @@ from pyg_jp.data.links import Links
 from pyg_jp.ops.csr import one_row, row_products, times_dense
 from pyg_jp.ops.topk import CHUNK
 from pyg_jp.scorers.base import Newcomer, Scorer, Share
-from pyg_jp.signals.base import Evidence, Term, signal
 
 BASELINES = ("popularity", "common_neighbours", "adamic_adar", "resource_allocation")
 
@@ -86,11 +84,3 @@ def _toll(name: str, degree: np.ndarray) -> np.ndarray:
     if name == "adamic_adar":
         return 1 / np.log(degree.clip(min=2))
     return 1 / degree.clip(min=1) if name == "resource_allocation" else np.ones_like(degree)
-
-
-def _terms(name: str, evidence: Evidence) -> Iterator[Term]:
-    yield Term("paths", partial(Baseline, name, evidence.links), prior=1.0)
-
-
-for _name in BASELINES[1:]:  # The signal "popularity" ranks as that baseline does.
-    signal(_name)(partial(_terms, _name))

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch_geometric import EdgeIndex
 
 from pyg_jp.ops import memory
 
@@ -17,6 +16,8 @@ class Pattern:
     """The positions of a matrix's entries, in the order of their rows. Repeats add up."""
 
     def __init__(self, row: Tensor, col: Tensor, shape: tuple[int, int]) -> None:
+        from torch_geometric import EdgeIndex
+
         # int32 halves the memory of a large graph, and sorts faster.
         dtype = torch.int32 if max(*shape, len(row)) < 2**31 else torch.int64
         index = torch.stack([col.to(dtype), row.to(dtype)])

@@ -1,21 +1,23 @@
 """The scores of a trained ``JustPropagate``."""
 
+from __future__ import annotations
+
 import copy
-import inspect
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from pyg_jp.data.links import Links
-from pyg_jp.nn.graph import Graph, normalizer
-from pyg_jp.nn.method import Method
-from pyg_jp.nn.model import JustPropagate
-from pyg_jp.nn.score import AllReduce, alone
 from pyg_jp.scorers.base import Newcomer, Share
 from pyg_jp.scorers.factors import Factors
 from pyg_jp.settings import Settings
+
+if TYPE_CHECKING:
+    from pyg_jp.nn.graph import Graph
+    from pyg_jp.nn.model import JustPropagate
 
 #: How firmly a newcomer's own embedding is held near zero: in all, and for each of its links.
 FIRMNESS, FIRMNESS_EACH = 1.5, 0.05
@@ -31,7 +33,7 @@ class Embedding(Factors):
         sides = left[: len(graph.sources)], right[graph.destinations.start :]
         super().__init__(*sides, model.all_reduce)
 
-    def with_rows(self, src: Tensor, dst: Tensor) -> "Embedding":
+    def with_rows(self, src: Tensor, dst: Tensor) -> Embedding:
         """The same model, with other rows for nodes that have no links."""
         changed = copy.copy(self)
         changed.src, changed.dst = src, dst
@@ -39,6 +41,8 @@ class Embedding(Factors):
 
     def row_for(self, newcomer: Newcomer) -> Tensor:
         """One hop from its likes, plus an own part that minimises the loss of its links."""
+        from pyg_jp.nn.graph import normalizer
+
         graph, right, width = self.graph, self.dst, self.model.embedding_dim
         known, confidence = (part.to(self.device) for part in newcomer)
         nodes, likes = known + graph.destinations.start, confidence.clamp(min=0)
@@ -88,6 +92,9 @@ class Embedding(Factors):
     def parameters(self) -> dict[str, Tensor]:
         return {name: value.detach() for name, value in self.model.named_parameters()}
 
+    def state(self) -> dict[str, Tensor]:
+        return self.parameters() | {"rows/src": self.src, "rows/dst": self.dst}
+
     @cached_property
     def _handed(self) -> Tensor:
         """H, in ``Z = alpha_0 X + Ã H``: what each node hands to its neighbours."""
@@ -97,44 +104,27 @@ class Embedding(Factors):
         return self.model.conv.smooth(x, self.graph, alpha[1:])
 
 
-def restored(
-    links: Links, settings: Settings, device: torch.device, parameters: dict[str, Tensor]
-) -> Embedding:
-    graph = graph_of(links, settings, device)
-    return Embedding(model_with(settings, parameters).to(device), graph)
+class Restored(Embedding):
+    """An embedding from its ``state``. With the rows in that, ranking needs no model or graph."""
 
+    def __init__(
+        self, links: Links, settings: Settings, device: torch.device, state: dict[str, Tensor]
+    ) -> None:
+        self.links, self.settings, self.device = links, settings, device
+        self.stored = {name: x for name, x in state.items() if name in ("embedding.weight", "bias")}
+        if "rows/src" in state:
+            Factors.__init__(self, state["rows/src"].to(device), state["rows/dst"].to(device))
+        else:
+            super().__init__(self.model, self.graph)
 
-def model_with(settings: Settings, parameters: dict[str, Tensor]) -> JustPropagate:
-    """A model that holds these parameters. A bias that is not among them is 0."""
-    model, size = model_of(settings, 0), len(parameters["embedding.weight"])
-    model.num_nodes = model.embedding.num_embeddings = size
-    for name, parameter in model.named_parameters():
-        parameter.data = parameters.get(name, torch.zeros(size, dtype=parameter.dtype))
-    return model
+    @cached_property
+    def model(self) -> JustPropagate:  # type: ignore[override]
+        from pyg_jp.nn.build import model_with
 
+        return model_with(self.settings, self.stored).to(self.device)
 
-def model_of(
-    settings: Settings, num_nodes: int, columns: range | None = None, all_reduce: AllReduce = alone
-) -> JustPropagate:
-    """A new model, or the part of it that holds some columns. It checks its own settings."""
-    columns = columns or range(settings.embedding_dim)
-    names = inspect.signature(JustPropagate).parameters
-    keywords = {name: value for name, value in vars(settings).items() if name in names}
-    if settings.method == "auto":
-        keywords["method"] = Method(b1=settings.num_layers, norm=settings.norm)
-    keywords |= {
-        "embedding_dim": len(columns),
-        "negative_dims": len(range(columns.start, min(columns.stop, settings.negative_dims))),
-        "bias": settings.bias and columns.start == 0,
-    }
-    return JustPropagate(num_nodes, all_reduce=all_reduce, **keywords).float().requires_grad_(False)
+    @cached_property
+    def graph(self) -> Graph:  # type: ignore[override]
+        from pyg_jp.nn.build import graph_of
 
-
-def graph_of(links: Links, settings: Settings, device: torch.device) -> Graph:
-    weight = None
-    if links.weight is not None:
-        links = links.select(links.weight != 0)
-        weight = links.confidences().to(device)
-        weight = weight.where(weight > 0, weight * settings.dislike_weight)
-    size = (links.src.size, links.dst.size)
-    return Graph.from_links(links.index.to(device), size, links.kind, weight)
+        return graph_of(self.links, self.settings, self.device)

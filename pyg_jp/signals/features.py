@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 import scipy.sparse as sp
 import torch
-from sklearn.preprocessing import normalize
 from torch import Tensor
 
 from pyg_jp.ops.csr import one_row, strongest
@@ -14,7 +13,7 @@ from pyg_jp.ops.pairs import gathered
 from pyg_jp.scorers.base import Newcomer, Scorer
 from pyg_jp.scorers.factors import Factors
 from pyg_jp.signals.base import Evidence, Term, signal
-from pyg_jp.signals.vectors import KEPT, TESTABLE, Vectors
+from pyg_jp.signals.vectors import KEPT, TESTABLE, Vectors, normalize
 
 #: Nodes whose profiles are summed at once, before their weak entries are dropped.
 BLOCK = 1024

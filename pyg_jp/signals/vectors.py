@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 import torch
-from sklearn.preprocessing import normalize
-from sklearn.utils.extmath import randomized_svd
 from torch import Tensor
 
 from pyg_jp.data.features import Features
@@ -79,6 +78,13 @@ def telling(rows: Tensor, known: np.ndarray, vectors: list[Vectors]) -> Tensor:
     return torch.tensor(bool(cosines.mean() > 3 * cosines.std() / len(cosines) ** 0.5))
 
 
+def normalize(x: Any) -> Any:
+    """Dense or sparse rows, scaled to length 1."""
+    from sklearn import preprocessing
+
+    return preprocessing.normalize(x)
+
+
 def _joined(vectors: list[Vectors]) -> sp.csr_array:
     return normalize(sp.hstack([sp.csr_array(one.rows) for one in vectors], "csr"))
 
@@ -86,6 +92,8 @@ def _joined(vectors: list[Vectors]) -> sp.csr_array:
 def _narrowed(x: sp.csr_array | np.ndarray) -> np.ndarray:
     """Centred rows of length 1 and at most ``WIDTH`` wide."""
     if x.shape[1] > WIDTH:
+        from sklearn.utils.extmath import randomized_svd
+
         x = x @ randomized_svd(x, WIDTH, n_iter=2, random_state=0)[2].T
     dense = x if isinstance(x, np.ndarray) else x.toarray()
     return normalize((dense - dense.mean(0)) * dense.any(1, keepdims=True))

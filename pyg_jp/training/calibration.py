@@ -1,7 +1,6 @@
 """From scores to probabilities."""
 
 import numpy as np
-from sklearn.isotonic import IsotonicRegression
 
 #: With fewer held-out links, a probability would be a guess.
 LEAST = 20
@@ -9,6 +8,8 @@ LEAST = 20
 
 def calibrate(links: np.ndarray, non_links: np.ndarray) -> list[list[float]] | None:
     """Rising scores, and the chance of a link at each, where links and non-links are as many."""
+    from sklearn.isotonic import IsotonicRegression
+
     if min(len(links), len(non_links)) < LEAST:
         return None
     counts, edge = [len(links), len(non_links)], 1 / (len(links) + 2)

@@ -6,7 +6,7 @@ from typing import Any
 
 from pyg_jp.checks import check_choice
 from pyg_jp.data.links import Links
-from pyg_jp.scorers.embedding import model_of
+from pyg_jp.nn.build import model_of
 from pyg_jp.settings import Settings
 from pyg_jp.signals.base import SIGNALS
 from pyg_jp.training import decay, paper

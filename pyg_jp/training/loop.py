@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import torch
@@ -12,11 +12,13 @@ from tqdm.auto import tqdm
 
 from pyg_jp.checks import DivergenceError
 from pyg_jp.data.links import Links
+from pyg_jp.nn.build import graph_of, model_of, model_with
 from pyg_jp.ops.memory import recycling
 from pyg_jp.scorers.base import Scorer
-from pyg_jp.scorers.embedding import Embedding, graph_of, model_of, model_with
+from pyg_jp.scorers.embedding import Embedding
 from pyg_jp.settings import Settings
-from pyg_jp.training.history import History, Recorder
+from pyg_jp.training.history import Progress
+from pyg_jp.training.recorder import Recorder
 from pyg_jp.training.sharding import Shards
 from pyg_jp.training.start import smoothed
 
@@ -43,16 +45,6 @@ class Validation(NamedTuple):
 
     def __call__(self, scorer: Scorer) -> float:
         return self.parts(scorer, 1)[0]
-
-
-@dataclass
-class Progress:
-    """What a run has seen so far. With the tensors of ``Run.snapshot``, enough to resume it."""
-
-    history: History = field(default_factory=History)
-    best_value: float | None = None
-    best_step: int = 0
-    stale: int = 0
 
 
 class Run:

@@ -4,7 +4,7 @@ import torch
 
 from pyg_jp.data.events import Events
 from pyg_jp.machine import free_memory
-from pyg_jp.scorers.embedding import model_of
+from pyg_jp.nn.build import model_of
 from pyg_jp.settings import Settings
 from pyg_jp.training.sharding import Shards
 

@@ -65,10 +65,9 @@ class Search:
         else:
             self._try({})
             for moves in _moves(self.links):
-                # The first move of a group that helps is repeated until it stops helping.
-                helped = next((move for move in moves if self._try(move(self.best))), None)
-                while helped and self._try(helped(self.best)):
-                    pass
+                self._follow(moves)
+            if self.best != settings:  # Where no large move helped, a small one will not.
+                self._follow([_decay(1.2), _decay(1 / 1.2)])
         if not self.best_parts:
             raise DivergenceError(min(trial.lr for trial in self.tried))
         return self.best
@@ -78,6 +77,15 @@ class Search:
         table = pd.DataFrame(map(vars, self.tried))
         table = table.loc[:, table.astype(str).nunique() > 1].join(pd.DataFrame(self.rows))
         return table.assign(chosen=table.index == self.best_row)
+
+    def _follow(self, moves: list[Move]) -> None:
+        """Repeats a move while it helps. Its opposite is tried only if it gained nothing."""
+        for move in moves:
+            count, before = len(self.rows), self.best_value
+            while self._try(move(self.best)):
+                pass
+            if any(row[self.validation.name] > before for row in self.rows[count:]):
+                return
 
     def _try(self, change: Change) -> bool:
         if len(self.tried) >= self.budget or any(name in self.pinned for name in change):
@@ -96,7 +104,8 @@ class Search:
             # An annealed run is judged at its end, as a refit without validation would be.
             run.train(self.validation if settings.optimizer == "sgd" else None)
             scorer = self.scorer(run.finish())
-            value, parts = self.validation(scorer), self.validation.parts(scorer, PARTS)
+            if (value := self.validation(scorer)) > self.best_value:
+                parts = self.validation.parts(scorer, PARTS)
         except DivergenceError:
             pass
         self.rows.append({self.validation.name: value})
@@ -117,11 +126,12 @@ class Search:
         return statistics.mean(gains) > CONFIDENCE * statistics.stdev(gains) / len(gains) ** 0.5
 
 
+def _decay(factor: float) -> Move:
+    return lambda r: {"weight_decay": decay.rounded(r.weight_decay * factor)}
+
+
 def _moves(links: Links) -> list[list[Move]]:
     """Groups of opposite moves, the most sensitive setting first."""
-
-    def rate(factor: float) -> Move:
-        return lambda r: {"weight_decay": decay.rounded(r.weight_decay * factor)}
 
     def layers(factor: float) -> Move:
         return lambda r: {"num_layers": min(round((r.num_layers + 1) * factor) - 1, 16)}
@@ -139,7 +149,7 @@ def _moves(links: Links) -> list[list[Move]]:
 
     coarse: list[list[Move]]
     if links.kind == "bipartite":  # Its two sides can always make up for signs.
-        coarse = [[rate(1.5), rate(1 / 1.5)], [bias], [layers(1.5), layers(0.7)]]
+        coarse = [[_decay(1 / 1.5), _decay(1.5)], [bias], [layers(0.7), layers(1.5)]]
     else:
-        coarse = [[rate(2), rate(1 / 2)], [signs], [layers(0.55), layers(1.6)], [bias]]
-    return [*coarse, [loss], [rate(1.2), rate(1 / 1.2)]]
+        coarse = [[_decay(2), _decay(1 / 2)], [signs], [layers(0.55), layers(1.6)], [bias]]
+    return [*coarse, [loss]]

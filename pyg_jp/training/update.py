@@ -10,7 +10,7 @@ from pyg_jp.data.events import Events
 from pyg_jp.data.features import Context
 from pyg_jp.data.links import Links
 from pyg_jp.fitted import Fitted
-from pyg_jp.scorers.embedding import restored
+from pyg_jp.scorers.embedding import Restored
 from pyg_jp.signals.base import Evidence
 from pyg_jp.training import decay, memory
 from pyg_jp.training.history import History
@@ -53,7 +53,7 @@ def continued(
         run = Run(links, gentle, shards, _grown(fitted, links)).train()
         embedding, history = run.finish(), run.progress.history
     elif embedding:
-        embedding = restored(links, settings, shards.device, _grown(fitted, links))
+        embedding = Restored(links, settings, shards.device, _grown(fitted, links))
 
     kept = {} if steps else dict(old.kept)
     evidence = Evidence(links, settings, shards.device, context.features, embedding, kept)

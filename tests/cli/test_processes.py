@@ -48,3 +48,16 @@ def test_under_torchrun_only_the_first_process_prints(plays, model):
     assert result.stdout.count("popularity") == result.stderr.count("Saved out") == 1
     shared = LinkPredictor.load("out").get_embedding()
     torch.testing.assert_close(shared, model.get_embedding(), atol=1e-3, rtol=0)
+
+
+def test_recommending_imports_neither_pyg_nor_scikit_learn(model):
+    script = """
+import sys
+from pyg_jp.cli import main
+assert main("recommend model u1 --format csv".split()) == 0
+assert not {"torch_geometric", "sklearn"} & sys.modules.keys()
+"""
+    result = python("-c", script)
+    assert (result.returncode, result.stderr) == (0, "")
+    listed = [line.split(",")[1] for line in result.stdout.splitlines()[1:]]
+    assert listed == model.recommend("u1").dst.tolist()
