@@ -28,7 +28,6 @@ from pyg_jp.data.labels import training_links
 Method = Callable[[HeteroData], pd.DataFrame]
 OURS: dict[str, dict[str, Any]] = {
     "default": {},
-    "fast": {"max_steps": 20, "neighbours": 100},
     "paths alone": {"signals": ["paths"], "neighbours": 100},
     "embedding alone": {"signals": ["embedding"]},
 }

@@ -19,7 +19,7 @@ from pyg_jp.data.links import Links
 from pyg_jp.evaluation.validation import CustomMetric, validation_of
 from pyg_jp.fitted import Fitted, Lessons, blend_of
 from pyg_jp.scorers.base import Scorer
-from pyg_jp.scorers.embedding import Embedding
+from pyg_jp.scorers.embedding import Embedding, Restored
 from pyg_jp.settings import Settings
 from pyg_jp.signals.base import Evidence, terms_of
 from pyg_jp.training import decay, memory
@@ -112,17 +112,18 @@ class Fit:
         own = None
         if self.val is None and not self._has_one_term():
             own = hold_out.for_weighing(links, self.context.forecast, self._generator())
-        seen = own[0].known if own else links
-        run = Run(seen, self.settings, shards) if "embedding" in self.settings.signals else None
+        trains = "embedding" in self.settings.signals
+        run = Run(own[0].known if own else links, self.settings, shards) if trains else None
         if run and stored:
             run.resume(stored.tensors, stored.progress)
         callbacks = (partial(self._save, autosave, run) if autosave and run else None), callback
 
         if own and not self.lessons.weights:
             if run:
-                run.loss_scale = links.num_links / seen.num_links
+                run.loss_scale = links.num_links / run.links.num_links
                 run.train(self.validation, record, *callbacks, until=BLIND)
-            self.lessons = self._weigh(self._evidence(seen, run.embedding() if run else None), *own)
+            self.lessons = self._weigh(self._evidence(own[0].known, self._set_aside(run)), *own)
+        del own  # It holds a copy of nearly all links.
         if run:
             run.move_to(links)
             self.settings = run.train(self.validation, record, *callbacks).stopped
@@ -151,9 +152,18 @@ class Fit:
         named = dict(zip(terms, weights.tolist(), strict=True))
         return replace(self.lessons, weights=named, calibration=calibration)
 
+    def _set_aside(self, run: Run | None) -> Embedding | None:
+        """The run's rows. It lets go of its graph, whose memory the weighing needs."""
+        if run is None:
+            return None
+        rows = Restored(run.links, self.settings, self.shards.device, run.embedding().state())
+        run.move_to(self.links)
+        return rows
+
     def _has_one_term(self) -> bool:
         """Then there is no weight to fit."""
-        return len(self.settings.signals) == len(terms_of(self._evidence(self.links, None))) == 1
+        alone = len(self.settings.signals) == 1
+        return alone and len(terms_of(self._evidence(self.links, None))) == 1
 
     def _save(self, autosave: Autosave, run: Run, row: dict[str, Any]) -> None:
         if row["step"] % autosave.every == 0:

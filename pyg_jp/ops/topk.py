@@ -47,7 +47,7 @@ def score_rows(left: Tensor, right: Tensor) -> Tensor:
     On a CPU, a convolution is the one way to oneDNN's float32 kernels. On AMD's processors they
     are three times as fast as the usual product.
     """
-    if not left.is_cpu or len(left) < 16:
+    if not left.is_cpu or min(len(left), len(right)) < 16:
         return left.new_empty(len(left), len(right)).addmm_(left, right.T, beta=0)
     image = right[None, None].permute(0, 3, 1, 2)
     # The image is one pixel high, so the stride only makes a lone thread choose oneDNN too.

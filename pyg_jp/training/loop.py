@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import torch
@@ -13,6 +14,7 @@ from tqdm.auto import tqdm
 from pyg_jp.checks import DivergenceError
 from pyg_jp.data.links import Links
 from pyg_jp.nn.build import graph_of, model_of, model_with
+from pyg_jp.nn.graph import Graph
 from pyg_jp.ops.memory import recycling
 from pyg_jp.scorers.base import Scorer
 from pyg_jp.scorers.embedding import Embedding
@@ -57,7 +59,6 @@ class Run:
         self.links, self.settings, self.shards = links, settings, shards
         self.steps = settings.max_steps if settings.steps is None else settings.steps
         self.patience = settings.patience if settings.steps is None else math.inf
-        self.graph = graph_of(links, settings, shards.device)
         columns = shards.columns(settings.embedding_dim)
         self.model = model_of(settings, self.graph.num_nodes, columns, shards.all_reduce)
         self.parameters = dict(self.model.to(shards.device).named_parameters())
@@ -71,6 +72,10 @@ class Run:
         self.progress, self.best = Progress(), Parameters()
         #: While some links are held out, this scales the summed loss to that of all of them.
         self.loss_scale = 1.0
+
+    @cached_property
+    def graph(self) -> Graph:
+        return graph_of(self.links, self.settings, self.shards.device)
 
     def train(
         self,
@@ -129,8 +134,8 @@ class Run:
         """Goes on with other links between the same nodes."""
         self.loss_scale = 1.0
         if links is not self.links:
+            self.links = links
             del self.graph
-            self.links, self.graph = links, graph_of(links, self.settings, self.shards.device)
 
     @property
     def stopped(self) -> Settings:

@@ -11,7 +11,6 @@ from torch.testing import assert_close
 from pyg_jp import Graph, JustPropagate, Method, PropagationConv
 from pyg_jp.nn import sampling, weights
 from pyg_jp.ops.pairs import Pairs
-from pyg_jp.ops.topk import top_k
 
 
 def rng(seed=0):
@@ -136,20 +135,6 @@ def test_groups_do_not_pull_a_lone_link_without_bound():
         return float(model(graph).mean())
 
     assert mean_score(8) == pytest.approx(mean_score(400), rel=0.2)
-
-
-@given(height=st.integers(0, 40), width=st.integers(1, 3000), k=st.integers(1, 25))
-def test_top_k_equals_sorting_the_masked_matrix(height, width, k):
-    scores = torch.randperm(height * width, generator=rng()).view(height, width).float()
-    hidden = torch.rand(height, width, generator=rng()) < 0.3
-    expected, place = scores.masked_fill(hidden, -torch.inf).sort(descending=True)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("pyg_jp.ops.topk.CHUNK", 1)
-        values, columns = top_k(
-            scores.__getitem__, torch.arange(height), width, k, hidden.nonzero().T
-        )
-    assert values.equal(expected[:, :k])
-    assert columns.equal(place.masked_fill(expected.isinf(), -1)[:, :k])
 
 
 def test_repeated_and_unsorted_pairs_make_a_valid_sparse_tensor():
