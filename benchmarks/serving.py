@@ -1,7 +1,11 @@
-"""Histories and updates against retraining, and the time of one answer."""
+"""Histories and updates against retraining, and the times of answers and of tuning."""
 
 import copy
+import subprocess
+import sys
+from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pandas as pd
 import torch
@@ -83,7 +87,39 @@ def answers(root: Path) -> dict[str, float]:
     return {name: 1e3 * median_seconds({name: call}, 50)[name] for name, call in calls.items()}
 
 
-PARTS = {"fold-in": fold_in, "updates": updates, "answers": answers}
+def command(root: Path) -> dict[str, float]:
+    """Seconds for ``pyg-jp recommend`` on Gowalla, from a new process to its end."""
+
+    def python(*arguments: str) -> None:
+        subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
+
+    with TemporaryDirectory() as folder:
+        LinkPredictor().fit(GRAPHS["Gowalla"](root, 0)[0]).save(model := f"{folder}/model")
+        works = {
+            "recommend": partial(python, "-m", "pyg_jp", "recommend", model, "1"),
+            "importing torch and pandas": partial(python, "-c", "import torch, pandas"),
+        }
+        return _with_ratio(median_seconds(works, 3))
+
+
+def tuning(root: Path) -> dict[str, float]:
+    """Seconds for a fit on Gowalla."""
+    fit = partial(LinkPredictor().fit, GRAPHS["Gowalla"](root, 0)[0])
+    return _with_ratio(median_seconds({"tune=True": partial(fit, tune=True), "default": fit}, 3))
+
+
+def _with_ratio(seconds: dict[str, float]) -> dict[str, float]:
+    first, second = seconds.values()
+    return seconds | {"ratio": first / second}
+
+
+PARTS = {
+    "fold-in": fold_in,
+    "updates": updates,
+    "answers": answers,
+    "command": command,
+    "tuning": tuning,
+}
 
 if __name__ == "__main__":
     options = parser(__doc__, PARTS).parse_args()

@@ -63,7 +63,7 @@ class Settings:
     missing: float = _setting(0.0, 'With negatives="all", the share of true links that are absent.')
     group_size: int = _setting(1024, "The destinations that a source is compared with in a step.")
     half_precision: bool = _setting(
-        True, "Scores a softmax's groups in bfloat16, on a CPU where that is faster."
+        True, "Trains a softmax in groups with bfloat16, on a CPU where that is faster."
     )
     neg_weight: float = _setting(1.0, "The weight of non-links in the logistic loss.")
     dislike_weight: float = _setting(1.0, "The weight of a dislike, against a like's 1.")

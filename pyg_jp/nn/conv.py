@@ -108,33 +108,43 @@ class PropagationConv(MessagePassing):
         alpha: OptTensor = None,
         score: Score = Score(),
         observer: Observer | None = None,
+        dtype: torch.dtype | None = None,
     ) -> Step:
-        """``G = Pᵀ ½(K + Kᵀ) P X``, for the K that ``loss`` sends to the kernel."""
+        """``G = Pᵀ ½(K + Kᵀ) P X``, for the K that ``loss`` sends to the kernel.
+
+        The hops of P carry numbers of the type ``dtype``, by default that of X.
+        """
         graph.check_undirected()
-        z = self.smooth(x, graph, alpha)  # Z = P X
+        z = self.smooth(x, graph, alpha, dtype)  # Z = P X
         kernel = Kernel(z, self.hop, score, observer)  # S = Z Zᵀ
         value = loss(kernel)  # K = K+ - λ K-
         if graph.dislikes is not None:
             value = value + losses.repel(kernel, graph.dislikes, sign="dislike")
         m = kernel.messages  # M = ½(K + Kᵀ) Z
-        g = self.smooth(m[:, : x.size(1)], graph, alpha, transpose=True)  # G = Pᵀ M
+        g = self.smooth(m[:, : x.size(1)], graph, alpha, dtype, transpose=True)  # G = Pᵀ M
         if observer:
             for number, substep in enumerate((z, m[:, : x.size(1)], g), 1):
                 observer.substep(number, substep)
         return Step(value, g, m)
 
     def smooth(
-        self, x: Tensor, graph: Graph, alpha: OptTensor = None, transpose: bool = False
+        self,
+        x: Tensor,
+        graph: Graph,
+        alpha: OptTensor = None,
+        dtype: torch.dtype | None = None,
+        transpose: bool = False,
     ) -> Tensor:
         """``P x`` or ``Pᵀ x`` by Horner's rule. ``P = Σ alpha_i Ãⁱ`` defaults to the method's."""
         alpha = x.new_tensor(self.method.alpha) if alpha is None else alpha
         if len(alpha) == 1:
             return x * alpha[0]
-        matrix = graph.normalized(self.method.norm, transpose)
-        out = self.hop(matrix, x).mul_(alpha[-1])
+        matrix = graph.normalized(self.method.norm, transpose).to(dtype or x.dtype)
+        sent, weight = x.to(matrix.value.dtype), alpha.to(matrix.value.dtype)
+        out = self.hop(matrix, sent).mul_(weight[-1])
         for order in reversed(range(1, len(alpha) - 1)):
-            out = self.hop(matrix, out.addcmul_(x, alpha[order]))
-        return out.addcmul_(x, alpha[0])
+            out = self.hop(matrix, out.addcmul_(sent, weight[order]))
+        return out.to(x.dtype).addcmul_(x, alpha[0])
 
     def hop(self, matrix: Matrix, x: Tensor) -> Tensor:
         """``matrix @ x``, as messages along its entries."""

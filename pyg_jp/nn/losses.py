@@ -13,7 +13,6 @@ from pyg_jp.nn.graph import Graph
 from pyg_jp.nn.kernel import Block, Kernel, Neighbourhoods, Sign
 from pyg_jp.ops.pairs import Pairs
 from pyg_jp.ops.sparse import Matrix
-from pyg_jp.ops.topk import fast_dtype
 
 LN2 = math.log(2)
 
@@ -91,7 +90,7 @@ def bpr(kernel: Kernel, links: Pairs, negatives: Pairs) -> Tensor:
 
 
 def softmax(
-    kernel: Kernel, graph: Graph, group_size: int, generator: Generator | None, half: bool
+    kernel: Kernel, graph: Graph, group_size: int, generator: Generator | None, dtype: torch.dtype
 ) -> Tensor:
     """``-Σ A_ui log softmax_i(S_u·)``. Every link pulls by A; u pushes i by ``d_u softmax_i``.
 
@@ -114,8 +113,7 @@ def softmax(
     offset = mean + extra.log1p() + math.log(everyone / count)
     loss = demand @ (math.log(everyone) - (1 + extra) * offset)
 
-    # Sampling groups is far noisier than rounding their scores. exp2 is twice as fast as exp.
-    dtype = fast_dtype(kernel.left, groups.dst.size(1)) if half and count > 1 else None
+    # exp2 is twice as fast as exp.
     for part, block in _blocks(kernel, groups, LN2, dtype):
         best = block.scores.amax(2, keepdim=True)
         sums = block.scores.sub_(best).exp2_().sum(2, keepdim=True).to(mean.dtype)

@@ -39,7 +39,7 @@ class JustPropagate(LightGCN):
             (``"fixed"``), every non-link (``"all"``), or all within random ``"groups"``.
         missing: With ``negatives="all"``, the share of true links that the graph is taken to lack.
         group_size: The destinations in one group, of the softmax loss or of negatives.
-        half_precision: Scores a softmax's groups in bfloat16, on a CPU where that is faster.
+        half_precision: Trains a softmax in groups with bfloat16, on a CPU where that is faster.
         negative_dims: Counts this many dimensions negatively, so that unlike nodes can link.
         bias, bias_decay: Adds ``b_u + b_v`` to each score, with a weight decay of its own.
         features: A dense or sparse row for each node. Then ``X = embedding.weight + features @
@@ -231,7 +231,8 @@ class JustPropagate(LightGCN):
 
             self.zero_grad()
             x, score = self.inputs(), Score(self.signs, self.bias, self.all_reduce)
-            step = self.conv.step(x, graph, loss, self.layer_weights(), score, observer)
+            alpha, dtype = self.layer_weights(), self.objective.dtype(graph, x)
+            step = self.conv.step(x, graph, loss, alpha, score, observer, dtype)
             losses.append(step.loss + self._set_gradients(step, graph))
             # On a GPU the test would stall the queue; the training loop checks now and then.
             if graph.device.type == "cpu" and not losses[-1].isfinite():

@@ -14,6 +14,7 @@ from pyg_jp.nn.conv import PropagationConv
 from pyg_jp.nn.graph import Graph, check_crossing
 from pyg_jp.nn.kernel import Kernel
 from pyg_jp.ops.pairs import Pairs
+from pyg_jp.ops.topk import fast_dtype
 
 LOSSES = ("logistic", "bpr", "softmax")
 NEGATIVES = ("uniform", "popularity", "fixed", "all", "groups")
@@ -69,9 +70,8 @@ class Objective:
         """Sends K+ and K- to the kernel, and returns the loss."""
         if self.loss == "softmax":
             supervised = graph if batch is None else _graph_of(batch, graph)
-            return losses.softmax(
-                kernel, supervised, self.group_size, generator, self.half_precision
-            )
+            dtype = self.dtype(graph, kernel.left)
+            return losses.softmax(kernel, supervised, self.group_size, generator, dtype)
         links = batch or graph.pairs
         if self.loss == "bpr":
             return losses.bpr(kernel, links, negatives or self._draw(graph, links, generator))
@@ -84,6 +84,16 @@ class Objective:
             return loss + losses.repel_groups(*shared, self.group_size, generator)
         negatives = weights.negative(conv.method, negatives or self._draw(graph, links, generator))
         return loss + losses.repel(kernel, negatives, conv.neg_weight)
+
+    def dtype(self, graph: Graph, x: Tensor) -> torch.dtype:
+        """Of hops and of groups' scores. Sampling groups is far noisier than rounding these."""
+        count = sampling.group_count(len(graph.destinations), self.group_size)
+        sampled = self.loss == "softmax" and count > 1
+        return (
+            fast_dtype(x, len(graph.destinations) // count)
+            if sampled and self.half_precision
+            else x.dtype
+        )
 
     def reset(self, fixed_seed: int | None) -> None:
         self.fixed_seed, self._fixed = fixed_seed, None

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from pyg_jp.ops import memory
 
-#: Numbers in one piece of a large product. The allocator recycles that much by itself.
+#: Numbers in one piece of a large product. The allocator recycles up to 24 times as many bytes.
 PIECE = 2**20
 
 
@@ -57,6 +57,9 @@ class Matrix:
         row, col = pattern.row[entries] - rows.start, pattern.col[entries] - cols.start
         return Matrix(Pattern(row, col, shape), self.value[entries])
 
+    def to(self, dtype: torch.dtype) -> "Matrix":
+        return Matrix(self.pattern, self.value.to(dtype))
+
     def row_sums(self) -> Tensor:
         # In float64, or a hub's sum would stop growing at 2²⁴ times its links' weight.
         sums = self.value.new_zeros(self.pattern.shape[0], dtype=torch.float64)
@@ -74,7 +77,7 @@ def product(ptr: Tensor, col: Tensor, value: Tensor, x: Tensor) -> Tensor:
         return _bags(ptr, col, value, x)
     x = x.detach().contiguous()  # Or it takes the slower path that prepares for a backward pass.
     count, width = len(ptr) - 1, x.size(1)
-    if count * width <= 2 * PIECE or not x.is_cpu:
+    if count * width * x.itemsize <= 24 * PIECE or not x.is_cpu:
         return _bags(ptr, col, value, x)
     out, height = memory.empty(count, width, x.dtype), PIECE // width + 1
     for start in range(0, count, height):

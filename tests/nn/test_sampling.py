@@ -162,12 +162,12 @@ def test_negatives_in_groups_average_to_all_negatives(kind):
 
 
 def test_half_precision_is_close_to_the_plain_step(monkeypatch):
-    monkeypatch.setattr("pyg_jp.nn.losses.fast_dtype", lambda *_: torch.bfloat16)
+    monkeypatch.setattr("pyg_jp.nn.objective.fast_dtype", lambda *_: torch.bfloat16)
     links = (torch.rand(120, 120, generator=rng()) < 0.1).nonzero().T
     graph, results = Graph.from_links(links, (120, 120), "bipartite"), []
     for half in (False, True):
         options = {"loss": "softmax", "group_size": 40, "init_std": 1, "half_precision": half}
-        model = JustPropagate(240, 8, 1, seed=0, **options)
+        model = JustPropagate(240, 8, 3, seed=0, **options)
         results.append((float(model.step(graph)), model.embedding.weight.grad))
     (loss, plain), (half_loss, half) = results
     assert 0 < (half - plain).norm() < 0.02 * plain.norm()
