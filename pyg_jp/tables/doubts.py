@@ -30,7 +30,8 @@ def check_first_link(table: Table) -> None:
 
 def check_default_columns(table: Table, by_default: list[str], num_sources: int) -> None:
     """The first two columns may number the rows, hold other things, or be in the other order."""
-    names, src, dst = list(table.frame), table["src"].name, table["dst"].name
+    names = list(table.frame)
+    src, dst = (names[table.roles[role]] for role in ("src", "dst"))
     spare = [name for at, name in enumerate(names) if at not in table.roles.values()]
     doubt = (
         f"Going by position, links run from {src!r} to {dst!r} of the columns {brief(names)}, "

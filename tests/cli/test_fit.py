@@ -75,6 +75,7 @@ def test_tuning_never_sees_the_links_that_are_measured(run, plays, monkeypatch):
         return True
 
     monkeypatch.setattr(tuning, "_moves", lambda _: [[lambda _: {"weight_decay": 0.05}]])
+    monkeypatch.setattr(tuning, "_decay", lambda _: lambda _: {})
     monkeypatch.setattr(tuning.Search, "_beyond_noise", better)
     values = itertools.count()
     monkeypatch.setattr(Validation, "__call__", lambda *_: next(values))

@@ -175,7 +175,7 @@ def test_bad_rows_are_reported_with_their_line(refusal, row, message, filler):
         ("0 1 2 3\n1 4 5\n2 6 7\n", "expected 3 cells"),
         ("%%MatrixMarket matrix coordinate real\n2 2 1\n1 2 1\n", "skip="),
         ("1,2\n".encode("utf-16-le"), "encoding="),
-        (gzip.compress(CLEAN.encode())[:-9], "damaged"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "damaged"),
         pytest.param("1," * MAX_LINE, "characters", id="long line"),
         pytest.param("user,item\nu," + "a" * 131_073, "Line 2: the dst", id="long cell"),
         pytest.param('user,item\nu,"' + ("a" * 999 + "\n") * 18_000 + '"', "characters", id="huge"),
