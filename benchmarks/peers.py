@@ -86,7 +86,7 @@ def plot(table: pd.DataFrame, graph: str) -> Figure:
         axes.plot(seconds, recall_at_20, "o", color="black" if "pyg_jp" in str(name) else "C1")
         axes.annotate(str(name), (seconds, recall_at_20), (6, -3), textcoords="offset points")
     axes.set(xlabel="seconds from links to everyone's top 20", ylabel=f"test Recall@20 on {graph}")
-    axes.set_xlim(0, 1.3 * table.seconds.max())
+    axes.set_xlim(0, 1.45 * table.seconds.max())
     axes.grid(alpha=0.3)
     return figure
 

@@ -165,3 +165,10 @@ def test_probabilities_are_calibrated():
         assert abs(chance[part].mean() - store.edge_label[part].mean()) < 0.04
     with pytest.raises(ValueError, match="held-out links"):
         LinkPredictor().fit(typed(a="xy", b="x")).predict_proba("b", "y")
+
+
+def test_a_history_of_childrens_films_gets_more_than_blockbusters(mirror):
+    genres = pd.read_csv(mirror / "movielens/movies.csv", dtype=str).set_index("movieId").genres
+    predictor = LinkPredictor().fit(read_edges(mirror / "movielens/ratings.csv"))
+    films = predictor.recommend(history=["1", "3114", "2355"], k=5).dst
+    assert genres[films].str.contains("Children").sum() >= 2
