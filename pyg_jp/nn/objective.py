@@ -86,14 +86,11 @@ class Objective:
         return loss + losses.repel(kernel, negatives, conv.neg_weight)
 
     def dtype(self, graph: Graph, x: Tensor) -> torch.dtype:
-        """Of hops and of groups' scores. Sampling groups is far noisier than rounding these."""
+        """The type for hops and groups' scores. Drawing groups is far noisier than rounding."""
         count = sampling.group_count(len(graph.destinations), self.group_size)
-        sampled = self.loss == "softmax" and count > 1
-        return (
-            fast_dtype(x, len(graph.destinations) // count)
-            if sampled and self.half_precision
-            else x.dtype
-        )
+        if self.half_precision and self.loss == "softmax" and count > 1:
+            return fast_dtype(x, len(graph.destinations) // count)
+        return x.dtype
 
     def reset(self, fixed_seed: int | None) -> None:
         self.fixed_seed, self._fixed = fixed_seed, None

@@ -19,9 +19,9 @@ from pyg_jp.signals.vectors import KEPT, TESTABLE, Vectors, normalize
 BLOCK = 1024
 #: Its weight where links are too few to learn one: enough to order what no path reaches.
 PRIOR = 0.3
-#: No path reaches a node without links, so its features count this much more. Recall over all
-#: items, new and old, is highest about here.
-NEW_SPARSE, NEW_DENSE = 3.0, 1.5
+#: No path reaches a node without links, so its features count this much more. Such items then get
+#: about their share of the lists, and recall over all items is near its highest.
+NEW_SPARSE, NEW_DENSE = 1.75, 1.3
 
 
 def terms(name: str, evidence: Evidence) -> Iterator[Term]:

@@ -32,9 +32,7 @@ def terms(evidence: Evidence) -> Iterator[Term]:
 def _three_links(evidence: Evidence) -> Scorer:
     """To a destination, back to a source that shares it, and on: an item-item filter."""
     likes, count = evidence.likes, evidence.settings.neighbours
-    similar = evidence.keep_square(
-        "similar", lambda: _balanced(_similar(likes, count), likes.sum(0))
-    )
+    similar = evidence.keep_square("similar", lambda: _balanced(_similar(likes, count), likes))
     left, right, ways = over(likes.sum(1)) @ likes, similar, 1
     if evidence.links.kind == "undirected":  # From both ends, so that it is symmetric.
         left, right, ways = sp.hstack([left, similar.T]), sp.vstack([similar, left.T]), 2
@@ -68,11 +66,12 @@ def _similar(likes: sp.csr_array, count: int) -> sp.csr_array:
     return similar
 
 
-def _balanced(similar: sp.csr_array, degree: np.ndarray) -> sp.csr_array:
+def _balanced(similar: sp.csr_array, likes: sp.csr_array) -> sp.csr_array:
     """Scaled so that, over all links, each destination is reached as often as it is liked.
 
     Otherwise a few destinations are everyone's neighbours, and fill every list.
     """
+    degree = likes.sum(0)
     similar.data **= SHARPNESS
     similar.data *= (degree / (degree @ similar).clip(1e-30))[similar.indices]
     return similar + OWN * sp.eye_array(len(degree), dtype=np.float32)

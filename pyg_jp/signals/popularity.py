@@ -34,7 +34,7 @@ def _both_ends(
 
 
 def _log_odds(evidence: Evidence, side: str) -> np.ndarray:
-    """Of a like against none. A node with features and no links counts as an ordinary one."""
+    """Each node's odds of a like. One with features and no links counts as an ordinary node."""
     likes, axis = evidence.likes, 1 if side == "src" else 0
     share = (likes > 0).sum(axis) / (likes.shape[axis] + 1)
     value = np.log1p(likes.sum(axis)) - np.log1p(-share)

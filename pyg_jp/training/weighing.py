@@ -97,6 +97,7 @@ class Weighing:
         for n in [n for n, term in enumerate(self.terms) if term.doubtful and count > JUDGES]:
             without = solved(w, share, dropped | {n})
             gain = loss(without, share)[0] - loss(w, share)[0]
+            # The term's worth in nats, over as many links as are independent.
             if gain * min(count, INDEPENDENT * len(self.sources)) < PROOF:
                 w, dropped = without, dropped | {n}
         for _ in range(ROUNDS - 1):
