@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv as pv
+import torch_geometric  # noqa: F401  The first call to read_edges would import it on the clock.
 
 from pyg_jp import read_edges
 

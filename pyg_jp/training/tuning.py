@@ -52,6 +52,8 @@ class Search:
         self.tried: list[Settings] = []
         self.best: Settings
         self.best_value, self.best_parts, self.best_row = -float("inf"), list[float](), 0
+        #: The parts of the last trial's metric.
+        self.latest: list[float] = []
         #: The best settings, with the number of steps that their trial found.
         self.stopped: Settings
 
@@ -79,12 +81,13 @@ class Search:
         return table.assign(chosen=table.index == self.best_row)
 
     def _follow(self, moves: list[Move]) -> None:
-        """Repeats a move while it helps. Its opposite is tried only if it gained nothing."""
+        """Repeats a move while it helps. Its opposite is tried only if it clearly hurt."""
         for move in moves:
-            count, before = len(self.rows), self.best_value
+            before, self.latest = self.best, []
             while self._try(move(self.best)):
                 pass
-            if any(row[self.validation.name] > before for row in self.rows[count:]):
+            level = self.latest and not _above(self.best_parts, self.latest)
+            if level or self.best is not before:
                 return
 
     def _try(self, change: Change) -> bool:
@@ -104,11 +107,11 @@ class Search:
             # An annealed run is judged at its end, as a refit without validation would be.
             run.train(self.validation if settings.optimizer == "sgd" else None)
             scorer = self.scorer(run.finish())
-            if (value := self.validation(scorer)) > self.best_value:
-                parts = self.validation.parts(scorer, PARTS)
+            value, parts = self.validation(scorer), self.validation.parts(scorer, PARTS)
         except DivergenceError:
             pass
         self.rows.append({self.validation.name: value})
+        self.latest = parts
         if run.shards.rank == 0 and sys.stderr.isatty():
             shown = ", ".join(f"{name}={setting}" for name, setting in change.items())
             line = f"trial {len(self.rows)}: {self.validation.name} {value:.4f}"
@@ -120,10 +123,14 @@ class Search:
         return True
 
     def _beyond_noise(self, parts: list[float]) -> bool:
-        gains = [new - old for new, old in zip(parts, self.best_parts, strict=False)]
-        if len(gains) < 2:
-            return True
-        return statistics.mean(gains) > CONFIDENCE * statistics.stdev(gains) / len(gains) ** 0.5
+        return not self.best_parts or _above(parts, self.best_parts)
+
+
+def _above(new: list[float], old: list[float]) -> bool:
+    """Whether one trial's parts are higher than another's by more than their noise."""
+    gains = [a - b for a, b in zip(new, old, strict=False)]
+    noise = statistics.stdev(gains) / len(gains) ** 0.5 if len(gains) > 1 else 0
+    return bool(gains) and statistics.mean(gains) > CONFIDENCE * noise
 
 
 def _decay(factor: float) -> Move:

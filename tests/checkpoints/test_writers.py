@@ -93,7 +93,7 @@ def test_a_model_can_be_restored_or_replaced(path):
 
 def test_a_new_fit_takes_its_turn(path, monkeypatch):
     def take_lock():
-        with FileLock(path.with_name(".model.lock"), blocking=False):
+        with FileLock(path.with_name(".model.lock"), timeout=0):
             pass
 
     def write(*_):
