@@ -6,6 +6,8 @@ python benchmarks/reading.py --rows 10000000
 import argparse
 import tempfile
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +34,12 @@ def generate(path: Path, rows: int, columns: int) -> None:
     )
 
 
+def cpu_seconds(work: Callable[[], object]) -> float:
+    start = time.process_time()
+    work()
+    return time.process_time() - start
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=10_000_000)
@@ -48,14 +56,15 @@ def main() -> None:
         size = path.stat().st_size / 1e6
         print(f"Generated file: {args.rows:,} rows, {args.columns} columns, {size:,.0f} MB")
 
-        start = time.process_time()
-        pd.read_csv(path, dtype=str)
-        middle = time.process_time()
-        data = read_edges(path, "user", "artist", weight=weight, time=when)
-        baseline, ours = middle - start, time.process_time() - middle
+        works = [
+            partial(pd.read_csv, path, dtype=str),
+            partial(read_edges, path, "user", "artist", weight=weight, time=when),
+        ]
+        # Memory that the system hands out for the first time can double a single reading.
+        baseline, ours = np.median([list(map(cpu_seconds, works)) for _ in range(3)], axis=0)
 
     print(f"pandas.read_csv(dtype=str)  {baseline:6.2f} s of CPU time")
-    print(f"read_edges                  {ours:6.2f} s  ({data['to'].num_edges:,} links)")
+    print(f"read_edges                  {ours:6.2f} s")
     print(f"ratio                       {ours / baseline:6.2f}    (target: at most 1.5)")
 
 
