@@ -107,7 +107,8 @@ class LinkPredictor(Recommender):
         """
         if resume and checkpoint is None:
             raise ValueError("resume=True needs the checkpoint to resume from")
-        train, val = self._standard(train), None if val is None else self._standard(val)
+        train = self._standard(train)
+        val = None if val is None else self._standard(val, getattr(train, "node_types", ()))
         events = self._events(train, val).centred(self.given.get("neutral_rating"))
         links, shards = Links.of(events), self._shards()
         held = None if val is None else held_out(val, links, edge_type=self._edge_type)
@@ -141,14 +142,16 @@ class LinkPredictor(Recommender):
             replace: A pair's new weight replaces its old one, in place of adding to it.
         """
         check_count("steps", steps or 0)
-        data = rated_like(self._standard(data), self._edge_type, self.links.neutral is not None)
+        data = self._standard(data, self._node_types)
+        data = rated_like(data, self._edge_type, self.links.neutral is not None)
         events = self._events(data)
         context = context_of(data, Links.of(events), self._edge_type)
         return self._change("add", events, context, replace, steps)
 
     def remove(self, data: AnyData) -> Self:
         """Takes the graph's links out of the model. Their nodes stay."""
-        data = standard(data, directed=self.given["directed"], edge_type=self._edge_type)
+        directed, types = self.given["directed"], self._node_types
+        data = standard(data, directed=directed, edge_type=self._edge_type, node_types=types)
         return self._change("remove", self._events(data))
 
     def forget(self, ids: Any, node_type: str | None = None) -> Self:
@@ -191,7 +194,8 @@ class LinkPredictor(Recommender):
         check_count("non_links", non_links)
         check_count("max_sources", 1 if max_sources is None else max_sources, least=1)
         fitted, generator = self.fitted, torch.Generator().manual_seed(self.given["seed"])
-        held = held_out(self._standard(split), fitted.links, edge_type=self._edge_type)
+        split = self._standard(split, self._node_types)
+        held = held_out(split, fitted.links, edge_type=self._edge_type)
         report = Report(with_non_links(held, non_links, generator), fitted.links, ks, max_sources)
         result = report(fitted.novel(novelty))
         if not baselines:
@@ -255,9 +259,15 @@ class LinkPredictor(Recommender):
     def _edge_type(self) -> Any:
         return self.given.get("edge_type")
 
-    def _standard(self, data: AnyData) -> Data | HeteroData:
+    @property
+    def _node_types(self) -> Sequence[str]:
+        links = self.links
+        return (links.src.name, links.dst.name) if links.kind == "bipartite" else ()
+
+    def _standard(self, data: AnyData, types: Sequence[str] | None = None) -> Data | HeteroData:
         names = ("directed", "edge_type", "weight_attr", "rating_attr")
-        return standard(data, **{name: self.given[name] for name in names if name in self.given})
+        options = {name: self.given[name] for name in names if name in self.given}
+        return standard(data, node_types=types, **options)
 
     def _events(self, data: Data | HeteroData, val: Data | HeteroData | None = None) -> Events:
         directed = self.given["directed"]

@@ -297,20 +297,41 @@ def test_nodes_are_counted_as_pyg_counts_them():
         assert predictor.evaluate(test)["links"] > 50
 
 
+def stream(src, dst):
+    return TemporalData(src, dst, torch.arange(len(src)), torch.rand(len(src), 4))
+
+
+def known_pairs(predictor):
+    return set(predictor.links.to_frame().iloc[:, :2].itertuples(index=False, name=None))
+
+
 @pytest.mark.parametrize("directed", [False, True])
-def test_temporal_data(directed):
+@pytest.mark.parametrize("kinds", [1, 2])
+def test_temporal_data(kinds, directed):
     index, rating = stars()
     src, dst = index[:, rating > 3] + torch.tensor([[0], [USERS]])  # JODIE's one range of nodes.
-    data = TemporalData(src, dst, torch.arange(len(src)), torch.rand(len(src), 4))
+    if kinds == 1:
+        src[0], dst[0] = 0, 1
+    data = stream(src, dst)
     train, val, test = data.train_val_test_split(0.1, 0.1)
     predictor = LinkPredictor(directed=directed).fit(train, val)
-    assert pairs(predictor.links.index) == pairs(train.edge_index)
+    assert (predictor.links.kind == "bipartite") == (kinds == 2)
+    assert known_pairs(predictor) == pairs(train.edge_index)
     assert predictor.evaluate(test)["recall@20"] > 0.5
     for batch in TemporalDataLoader(val, batch_size=60):  # Its `n_id` translates nothing.
         predictor.update(batch)
-    assert pairs(predictor.links.index) == pairs(train.edge_index) | pairs(val.edge_index)
-    parts = LinkSplit(0, 50, by="time", directed=directed)(data)
-    assert pairs(parts[2].edge_label_index) == pairs(data[-50:].edge_index)
+    assert known_pairs(predictor) == pairs(train.edge_index) | pairs(val.edge_index)
+    assert known_pairs(predictor.remove(val)) == pairs(train.edge_index)
+    before, _, after = LinkSplit(0, 50, by="time", directed=directed)(data)
+    predictor = LinkPredictor(directed=directed, steps=1).fit(before)
+    assert known_pairs(predictor) == pairs(data[:-50].edge_index)
+    assert predictor.evaluate(after)["links"] == 50
+
+
+def test_a_stream_of_users_and_items_recommends_only_items():
+    events = stream(torch.tensor([0, 0, 1, 1, 2]), torch.tensor([3, 4, 3, 5, 3]))
+    lists = LinkPredictor().fit(events).recommend()
+    assert set(zip(lists.src, lists.dst, strict=True)) == {(0, 5), (1, 4), (2, 4), (2, 5)}
 
 
 class Incoming(BaseSampler):

@@ -1,6 +1,7 @@
 """Brings PyG's other layouts into the one that the rest of this package reads."""
 
 import copy
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -24,16 +25,18 @@ def standard(
     edge_type: EdgeType | None = None,
     weight_attr: str | None = None,
     rating_attr: str | None = None,
+    node_types: Sequence[str] | None = None,
 ) -> Data | HeteroData:
     """`data` in the whole graph's indices, with any `edge_weight` or `edge_rating` so named.
 
-    The caller's object is left as it is.
+    The caller's object is left as it is. A stream of events takes the `node_types` of the graph
+    that it continues, if there is one.
     """
     if weight_attr and rating_attr:
         raise ValueError("Give `weight_attr` or `rating_attr`, not both.")
     stream = isinstance(data, TemporalData)
     if stream:
-        data = _of_stream(data)
+        data = _of_stream(data, node_types)
     # Anything but a graph is refused later, by `relation_of`.
     batch = any("n_id" in store for store in getattr(data, "node_stores", ()))
     if not (stream or batch or weight_attr or rating_attr):
@@ -51,13 +54,24 @@ def standard(
     return data
 
 
-def _of_stream(stream: TemporalData) -> Data:
+def _of_stream(stream: TemporalData, node_types: Sequence[str] | None) -> Data | HeteroData:
+    """Streams such as JODIE's number users and items in one range, and no node is at both ends."""
     # In a batch of events, `src` and `dst` are global already, and `n_id` only lists them.
     attrs = {key: value for key, value in stream.to_dict().items() if key != "n_id"}
     if not {"src", "dst"} <= attrs.keys():
         raise ValueError("The TemporalData lacks `src` or `dst`. Set both.")
-    attrs["edge_index"] = torch.stack([attrs.pop("src"), attrs.pop("dst")])
-    return Data(edge_time=attrs.pop("t", None), **attrs)
+    index = torch.stack([attrs.pop("src"), attrs.pop("dst")])
+    attrs["edge_time"] = attrs.pop("t", None)
+    if node_types is None:
+        node_types = () if torch.isin(*index).any() else ("src", "dst")
+    if len(node_types) != 2:
+        return Data(edge_index=index, **attrs)
+    data = HeteroData()
+    for name, nodes in zip(node_types, index, strict=True):
+        ids, nodes[:] = nodes.unique(return_inverse=True)
+        data[name].update({"ids": ids.tolist(), "num_nodes": len(ids)})
+    data[node_types[0], "to", node_types[1]].update(attrs | {"edge_index": index})
+    return data
 
 
 def _drop_foreign_labels(batch: Data | HeteroData) -> bool:
