@@ -12,15 +12,16 @@ from common import in_new_process, show, timed
 
 #: The split's folder, the nodes, the training, validation and test links, and the negatives.
 SIZES = {
-    "ogbl-collab": ("time", 235_868, (1_179_052, 60_084, 46_329), 100_000),
-    "ogbl-ppa": ("throughput", 576_289, (21_231_931, 6_062_562, 3_031_780), 3_000_000),
+    "ogbl-collab": ("time", 235_868, 1_179_052, 60_084, 46_329, 100_000),
+    "ogbl-ppa": ("throughput", 576_289, 21_231_931, 6_062_562, 3_031_780, 3_000_000),
 }
 EXAMPLE = Path(__file__).parents[1] / "examples" / "ogb_link.py"
 
 
-def generate(name: str, root: Path) -> None:
+def generate(name: str, root: Path, share: float) -> None:
     """Communities of 500 nodes with uneven degrees. A tenth of the links leave their community."""
-    rule, nodes, counts, negatives = SIZES[name]
+    rule, *sizes = SIZES[name]
+    nodes, *counts, negatives = (round(share * size) for size in sizes)
     rng, drawn = np.random.default_rng(0), 2 * sum(counts)
     ends = rng.integers(nodes // 500 + 1, size=drawn) * 500 + rng.random((2, drawn)) ** 2 * 500
     ends = ends.astype(np.int64) % nodes
@@ -56,9 +57,10 @@ def run(name: str, root: str) -> float:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=SIZES, default=list(SIZES))
-    rows = {}
-    for name in parser.parse_args().only:
+    parser.add_argument("--share", type=float, default=1.0, help="of the published sizes")
+    options, rows = parser.parse_args(), {}
+    for name in options.only:
         with TemporaryDirectory() as root:
-            in_new_process(generate, name, Path(root))
+            in_new_process(generate, name, Path(root), options.share)
             rows[name] = in_new_process(run, name, root)
     show("Generated graphs", pd.DataFrame(rows, index=["seconds", "peak GB"]).T)

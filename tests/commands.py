@@ -1,24 +1,22 @@
-"""Runs a command line of the manual, or as much of it as a test can. Each gives its output."""
+"""Runs a command line of the manual, without a network. Each gives its output."""
 
-import argparse
 import contextlib
 import functools
-import importlib.util
 import io
 import os
-import re
 import runpy
 import shlex
 import shutil
+import site
+import socket
 import subprocess
 import sys
-import tomllib
 import venv
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest import mock
 
-import torch.distributed.run
-from packaging.requirements import Requirement
+import pytest
 
 from pyg_jp import cli
 
@@ -29,22 +27,18 @@ SMALLER = {
     "examples/lastfm.py": "--steps 2 --seeds 2 --methods mf auto",
     "examples/ogb_link.py": """--runs 2 --settings '{"steps": 2}'""",
     "benchmarks/context.py": "--only next",
+    "benchmarks/ogb_sizes.py": "--only ogbl-collab --share 0.005",
+    "benchmarks/peers.py": "--only LastFM",
     "benchmarks/reading.py": "--rows 2000",
     "benchmarks/serving.py": "--only answers",
     "benchmarks/survey.py": "--seeds 1 --only LastFM",
 }
-#: These have no option that makes them small, so they stop once their arguments are parsed.
-TOO_LONG = {"benchmarks/ogb_sizes.py"}
-#: So does a script whose optional packages are missing.
-PEERS = {"benchmarks/peers.py": ["implicit", "similaripy"]}
+#: pip finds the project's needs installed already.
+OFFLINE = {"PIP_NO_INDEX": "1", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
 
 
 class NotRunError(Exception):
     """The manual has a block or a command that these tests do not know how to run."""
-
-
-class Parsed(BaseException):
-    """A script has accepted its arguments."""
 
 
 def words_of(line):
@@ -53,44 +47,32 @@ def words_of(line):
 
 def run(line):
     match words_of(line):
-        case ["pyg-jp", *arguments]:
+        case ["pyg-jp", *arguments] | ["python" | "./run", "-m", "pyg_jp", *arguments]:
             return printed_by(lambda: sys.exit(cli.main(arguments)))
-        case ["./run", "-m", "pytest", *arguments]:
-            return start_pytest(arguments)
-        case ["python" | "py" | "./run" | ".venv/Scripts/python", *arguments]:
-            return python(arguments)
-        case ["pip", *arguments]:
-            return python(["-m", "pip", *arguments])
+        case ["./run", "-m", "pytest"]:
+            return start_pytest()
+        case ["py", "-m", "venv", folder]:
+            return make_environment(folder)
+        case [".venv/Scripts/python", *arguments]:
+            return in_environment(".venv", arguments)
+        case ["python", "benchmarks/ogb_sizes.py" as path, *arguments]:  # Its children import it.
+            return output_of([sys.executable, ROOT / path, *arguments, *SMALLER[path].split()])
+        case ["python" | "./run", path, *arguments] if path.endswith(".py"):
+            return script(path, *arguments)
         case ["torchrun", *arguments]:
             return torchrun(arguments)
     raise NotRunError(f"no test runs the command {line!r}")
 
 
-def python(arguments):
-    match arguments:
-        case ["-m", "pyg_jp", *rest]:
-            return run(shlex.join(["pyg-jp", *rest]))
-        case ["-m", "venv", *rest]:
-            return printed_by(lambda: venv.main([*rest, "--without-pip"]))
-        case ["-m", "pip", "install", *rest]:
-            return parse_pip_install(rest)
-        case [path, *rest] if path.endswith(".py"):
-            return script(path, *rest)
-    raise NotRunError(f"no test runs python with {arguments}")
-
-
 @functools.cache  # Several pages give the same command.
 def script(path, *arguments):
+    for peer in ("implicit", "similaripy") if path == "benchmarks/peers.py" else ():
+        pytest.importorskip(peer, reason=f'needs {peer}: pip install ".[benchmark]"')
     argv = [path, *arguments, *shlex.split(SMALLER.get(path, ""))]
-    missing = [name for name in PEERS.get(path, ()) if not importlib.util.find_spec(name)]
     with contextlib.ExitStack() as stack:
         stack.enter_context(mock.patch.object(sys, "argv", argv))
         stack.enter_context(mock.patch.object(sys, "path", [str((ROOT / path).parent), *sys.path]))
-        stack.callback(forget_modules, (ROOT / path).parent, missing, hide_test_helpers())
-        sys.modules.update(dict.fromkeys(missing, mock.Mock()))
-        if missing or path in TOO_LONG:
-            stack.enter_context(mock.patch.object(argparse.ArgumentParser, "parse_args", parse))
-            stack.enter_context(contextlib.suppress(Parsed))
+        stack.callback(forget_modules, (ROOT / path).parent, hide_test_helpers())
         output = printed_by(lambda: runpy.run_path(str(ROOT / path), run_name="__main__"))
         assert output, f"{path} printed nothing"
         return output
@@ -101,37 +83,42 @@ def hide_test_helpers():
     return {name: sys.modules.pop(name) for name in {"graphs"} & sys.modules.keys()}
 
 
-def forget_modules(folder, missing, hidden):
-    for name in (*missing, *(file.stem for file in folder.glob("*.py"))):
-        sys.modules.pop(name, None)
+def forget_modules(folder, hidden):
+    for file in folder.glob("*.py"):
+        sys.modules.pop(file.stem, None)
     sys.modules.update(hidden)
 
 
-def parse(parser):
-    assert not parser.parse_known_args()[1], "the script does not know these arguments"
-    raise Parsed
-
-
 def torchrun(arguments):
-    options = torch.distributed.run.parse_args(arguments)
-    if options.nnodes not in ("1", "1:1"):  # The other machines are missing.
-        return None
-    # A free port on this machine, in place of the fixed one that another job may hold.
-    launcher = ["-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"]
-    return output_of([sys.executable, *launcher, *arguments])
+    """Every machine is this one, on a free port in place of one that another job may hold."""
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--local-addr", "127.0.0.1"]
+    if "--nnodes" not in arguments:
+        return output_of([*launcher, "--standalone", *arguments])
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        here = {"HOST": "127.0.0.1", "29500": str(free.getsockname()[1])}
+    first = [*launcher, *(here.get(word, word) for word in arguments)]
+    second = shlex.split(shlex.join(first).replace("--node-rank 0", "--node-rank 1"))
+    with ThreadPoolExecutor(2) as machines:
+        return "".join(machines.map(output_of, [first, second]))
 
 
-def parse_pip_install(arguments):
-    """Installs nothing. pip must know the options, and the project must have the extras."""
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
-    for word in (word for word in arguments if not word.startswith("-")):
-        extras = Requirement(re.sub(r"^\.", project["name"], word)).extras
-        assert extras <= project["optional-dependencies"].keys(), f"{word} names an unknown extra"
-    return output_of([sys.executable, "-m", "pip", "install", *arguments, "--help"])
+def make_environment(folder):
+    """A new environment that sees the packages of this one, except for the project itself."""
+    venv.create(folder)
+    ours = in_environment(folder, ["-c", "import sysconfig; print(sysconfig.get_path('purelib'))"])
+    # The .pth files in those folders, which point to the project, are not read.
+    Path(ours.strip(), "outer.pth").write_text("\n".join(site.getsitepackages()))
+    return ours
 
 
-def start_pytest(arguments):
-    """The real `./run` starts pytest in a stand-in for `.venv`. No test runs a second time."""
+def in_environment(folder, arguments):
+    python = Path(venv.EnvBuilder().ensure_directories(folder).env_exec_cmd).absolute()
+    offline = ["--no-build-isolation"] if "pip" in arguments else []
+    return output_of([python, *arguments, *offline], cwd=ROOT, env=os.environ | OFFLINE)
+
+
+def start_pytest():
+    """The real `./run` starts a few of the tests in a stand-in for `.venv`."""
     if sys.platform == "win32":
         return None
     launcher = Path("venv/bin/python").resolve()
@@ -139,8 +126,8 @@ def start_pytest(arguments):
     launcher.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} "$@"\n')
     launcher.chmod(0o755)
     shutil.copy(ROOT / "pyproject.toml", "venv/installed.toml")
-    variables = os.environ | {"PYG_JP_VENV": str(launcher.parents[1]), "PIP_NO_INDEX": "1"}
-    return output_of(["./run", "-m", "pytest", *arguments, "--markers"], cwd=ROOT, env=variables)
+    variables = os.environ | OFFLINE | {"PYG_JP_VENV": str(launcher.parents[1])}
+    return output_of(["./run", "-m", "pytest", "tests/test_machine.py"], cwd=ROOT, env=variables)
 
 
 def output_of(command, **options):

@@ -1,6 +1,6 @@
 """Every block of the README and the manual runs, as the page has it.
 
-The data sets are small generated stand-ins. `commands.py` says which commands are cut short.
+The data sets are small generated stand-ins. `commands.py` says how scripts are made quick.
 """
 
 import inspect
@@ -50,9 +50,9 @@ def test_every_block_runs(page, tmp_path, monkeypatch):
         ("- In a list:\n\n  ~~~python\n  1 / 0\n  ~~~", ZeroDivisionError),
         ("```python\nif __name__ == '__main__':\n    1 / 0\n```", ZeroDivisionError),
         ("```text\npyg-jp fit --no-such-option\n```", AssertionError),
-        ("```sh\npython benchmarks/ogb_sizes.py --no-such-option\n```", AssertionError),
-        ("```sh\npip install '.[no-such-extra]'\n```", AssertionError),
-        ("```sh\ntorchrun --nnodes 2 --node-rank first train.py\n```", SystemExit),
+        ("```sh\npython benchmarks/reading.py --no-such-option\n```", AssertionError),
+        ("```sh\npip install .\n```", NotRunError),
+        ("```sh\ntorchrun --nnodes 2 --node-rank first train.py\n```", AssertionError),
     ],
 )
 def test_a_block_that_is_broken_or_not_run_fails(block, error):
