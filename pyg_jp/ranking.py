@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from pyg_jp.data.neighbours import Neighbours
+from pyg_jp.ops.precision import no_autocast
 from pyg_jp.ops.topk import top_k
 from pyg_jp.scorers.base import Scorer
 
@@ -18,7 +19,7 @@ def rank(scorer: Scorer, sources: Tensor, known: Neighbours, k: int) -> tuple[Te
     return search(scorer.rows, sources, known.width, k, known.of(sources, own=True))
 
 
-@torch.autocast("cpu", enabled=False)
+@no_autocast()
 def search(
     score: Callable[[Tensor], Tensor],
     sources: Tensor,

@@ -16,6 +16,7 @@ from pyg_jp.nn.graph import Graph
 from pyg_jp.nn.kernel import Kernel, Observer
 from pyg_jp.nn.method import Method
 from pyg_jp.nn.score import Score
+from pyg_jp.ops.precision import widened
 from pyg_jp.ops.sparse import Matrix, product
 
 
@@ -88,6 +89,7 @@ class PropagationConv(MessagePassing):
         """
         if not isinstance(x, Tensor):
             return self._bipartite(x, edge_index, neg_edge_index, edge_weight, neg_edge_weight)
+        x = widened(x)
         graph = self.prepare(x, edge_index, edge_weight)
         negatives = graph.checked_pairs(neg_edge_index, neg_edge_weight, "neg_edge")
 
@@ -200,7 +202,7 @@ class PropagationConv(MessagePassing):
         self, x: PairTensor, edges: Adj, negatives: Adj, weight: OptTensor, neg_weight: OptTensor
     ) -> Tensor:
         """Joins two node types into one node space."""
-        size, joined = (len(x[0]), len(x[1])), torch.cat(x)
+        size, joined = (len(x[0]), len(x[1])), widened(torch.cat(x))
         edges, weight = checked_edges(edges, self._masked(edges, weight), size, joined.dtype)
         graph = Graph.from_links(edges, size, "bipartite", weight, joined.dtype)
         if negatives is not None:

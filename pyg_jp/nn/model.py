@@ -20,6 +20,7 @@ from pyg_jp.nn.method import Method
 from pyg_jp.nn.objective import Objective
 from pyg_jp.nn.sampling import seeded
 from pyg_jp.nn.score import AllReduce, Score, alone
+from pyg_jp.ops.precision import no_autocast
 from pyg_jp.ops.topk import score_rows, top_k
 
 
@@ -221,7 +222,7 @@ class JustPropagate(LightGCN):
         losses = []
 
         @torch.no_grad()
-        @torch.autocast(graph.device.type, enabled=False)
+        @no_autocast()
         def closure() -> Tensor:
             # LBFGS calls this several times, and must meet the same samples each time.
             generator = seeded(seed, graph.device)

@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from pyg_jp.ops.precision import no_autocast
 from pyg_jp.ops.threads import in_threads
 
 #: Scores in one chunk. At 24 MB the allocator reuses a chunk's memory; from 32 MB it maps anew.
@@ -40,7 +41,7 @@ def dense_scores(left: Tensor, right: Tensor) -> Tensor:
     return padded[:, : len(right)].addmm_(left, right.T, beta=0)
 
 
-@torch.autocast("cpu", enabled=False)
+@no_autocast()
 def score_rows(left: Tensor, right: Tensor) -> Tensor:
     """``left @ right.T``, which may lie in memory column by column.
 

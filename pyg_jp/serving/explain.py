@@ -6,8 +6,10 @@ from typing import Any
 import pandas as pd
 
 from pyg_jp.fitted import Fitted
+from pyg_jp.ops.precision import no_autocast
 
 
+@no_autocast()
 def explain(fitted: Fitted, src: Any, dst: Any) -> pd.DataFrame:
     links = fitted.links
     sources, targets = links.src.rows(src), links.dst.rows(dst)

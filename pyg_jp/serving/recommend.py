@@ -14,6 +14,7 @@ from torch import Tensor
 from pyg_jp.checks import counted
 from pyg_jp.data.nodes import Nodes, as_index
 from pyg_jp.fitted import Fitted
+from pyg_jp.ops.precision import no_autocast
 from pyg_jp.ranking import search
 from pyg_jp.scorers.base import Newcomer, Scorer
 from pyg_jp.scorers.factors import Factors
@@ -39,7 +40,7 @@ def recommend_to_newcomer(
     if filters.by_source:
         raise ValueError("a history has no source id; give exclude as a list of ids")
     if newcomer.confidence.any():
-        with torch.autocast(scorer.device.type, enabled=False):
+        with no_autocast():
             row = scorer.row_for(Newcomer(*(part[newcomer.confidence != 0] for part in newcomer)))
     else:
         row = fitted.popularity.clone()

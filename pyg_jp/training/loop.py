@@ -16,6 +16,7 @@ from pyg_jp.data.links import Links
 from pyg_jp.nn.build import graph_of, model_of, model_with
 from pyg_jp.nn.graph import Graph
 from pyg_jp.ops.memory import recycling
+from pyg_jp.ops.precision import no_autocast
 from pyg_jp.scorers.base import Scorer
 from pyg_jp.scorers.embedding import Embedding
 from pyg_jp.settings import Settings
@@ -202,7 +203,7 @@ class Run:
         return embedding
 
     @torch.no_grad()
-    @torch.autocast("cpu", enabled=False)
+    @no_autocast()
     def _start(self) -> Parameters:
         """Whole rows, drawn on the CPU, so that every device and sharding has the same start."""
         settings, generator = self.settings, torch.Generator().manual_seed(self.settings.seed)

@@ -189,3 +189,18 @@ print([name for name in ("ogb", "matplotlib") if name in sys.modules.keys() - be
 """
     run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert (run.stdout, run.stderr) == ("[]\n", "")
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("device", ["cpu", "cuda"][: 1 + torch.cuda.is_available()])
+def test_under_autocast_the_layer_works_in_float32(device, dtype):
+    c, conv = Case(weighted=True), PropagationConv()
+    x, weight = c.x.to(device, dtype), c.weight.float().to(device).requires_grad_()
+
+    def with_gradient(x):
+        out = conv(x, c.edge_index.to(device), c.neg.to(device), weight)
+        return out, torch.autograd.grad(out.square().sum(), weight)
+
+    exact = with_gradient(x.float())
+    with torch.autocast(device, dtype):
+        assert_close(with_gradient(x), exact)

@@ -55,6 +55,8 @@ def test_global_modes_and_numpy_settings_change_nothing():
     with torch.autocast("cpu"):
         predictor = LinkPredictor(steps=3, seed=1).fit(data)
         served, stranger = predictor.recommend(), predictor.recommend(history=["i1"])
+        parts = predictor.explain("u0", "i1")
+    assert parts.equals(predictor.explain("u0", "i1"))
     assert served.equals(expected) and stranger.equals(predictor.recommend(history=["i1"]))
     torch.set_default_dtype(torch.float64)
     try:
