@@ -29,9 +29,8 @@ def choose(links: Links | None, given: dict[str, Any], validated: bool = False) 
     elif links is not None:
         # The fewer links a node has, the further it must look.
         defaults = {"num_layers": max(round(7 * decay.noise_edge(links)), 2), "init_std": 0.5}
-    if given["method"] == "auto" and {"embedding", "paths"} <= set(
-        given.get("signals", Settings.signals)
-    ):
+    signals = given.get("signals", Settings.signals)
+    if given["method"] == "auto" and "embedding" in signals and "paths" in signals:
         defaults["max_steps"] = BLEND_STEPS
     settings = checked(Settings(**_consistent(defaults, given) | given))
     if links is not None and decay.is_automatic(links, given):
@@ -70,6 +69,7 @@ def _plain(links: Links, width: int) -> dict[str, Any]:
     likes = links.likes()
     outgoing = likes.in_degree() if links.kind == "undirected" else likes.degrees()[0]
     degree = float(outgoing[outgoing > 0].double().mean())
+    # About how many links a node's layers should span in all. These gave the best validation AUC.
     reach = 38 if links.kind == "undirected" else 24
     # Dislikes are rare, and tell more about signs than non-links do.
     rarity = likes.num_links / max(links.dislikes().num_links, 1)

@@ -52,8 +52,6 @@ class Search:
         self.tried: list[Settings] = []
         self.best: Settings
         self.best_value, self.best_parts, self.best_row = -float("inf"), list[float](), 0
-        #: The parts of the last trial's metric.
-        self.latest: list[float] = []
         #: The best settings, with the number of steps that their trial found.
         self.stopped: Settings
 
@@ -83,24 +81,25 @@ class Search:
     def _follow(self, moves: list[Move]) -> None:
         """Repeats a move while it helps. Its opposite is tried only if it clearly hurt."""
         for move in moves:
-            before, self.latest = self.best, []
-            while self._try(move(self.best)):
-                pass
-            level = self.latest and not _above(self.best_parts, self.latest)
+            before, parts = self.best, self._try(move(self.best))
+            while parts is self.best_parts:
+                parts = self._try(move(self.best))
+            level = parts and not _above(self.best_parts, parts)
             if level or self.best is not before:
                 return
 
-    def _try(self, change: Change) -> bool:
+    def _try(self, change: Change) -> list[float]:
+        """The parts of the trial's metric, which become ``best_parts`` if it wins, or none."""
         if len(self.tried) >= self.budget or any(name in self.pinned for name in change):
-            return False
+            return []
         try:
             settings = checked(replace(self.best, **change))
         except ValueError:  # It clashes with a pinned setting.
-            return False
+            return []
         if decay.is_automatic(self.links, self.pinned):  # Each depth and loss needs its own.
             settings = decay.matched(self.best, self.links, settings, self.links)
         if settings in self.tried:
-            return False
+            return []
         self.tried.append(settings)
         run, value, parts = Run(self.links, settings, self.shards), float("nan"), []
         try:
@@ -111,16 +110,14 @@ class Search:
         except DivergenceError:
             pass
         self.rows.append({self.validation.name: value})
-        self.latest = parts
         if run.shards.rank == 0 and sys.stderr.isatty():
             shown = ", ".join(f"{name}={setting}" for name, setting in change.items())
             line = f"trial {len(self.rows)}: {self.validation.name} {value:.4f}"
             tqdm.write(f"{line} with {shown or 'the defaults'}", sys.stderr)
-        if not (value > self.best_value and (self.paper or self._beyond_noise(parts))):
-            return False
-        self.best, self.best_value, self.best_parts = settings, value, parts
-        self.best_row, self.stopped = len(self.rows) - 1, run.stopped
-        return True
+        if value > self.best_value and (self.paper or self._beyond_noise(parts)):
+            self.best, self.best_value, self.best_parts = settings, value, parts
+            self.best_row, self.stopped = len(self.rows) - 1, run.stopped
+        return parts
 
     def _beyond_noise(self, parts: list[float]) -> bool:
         return not self.best_parts or _above(parts, self.best_parts)
