@@ -248,7 +248,7 @@ class JustPropagate(LightGCN):
             for parameter in self.parameters():
                 parameter.sub_(parameter.grad, alpha=lr)
         elif any(p is self.embedding.weight for g in optimizer.param_groups for p in g["params"]):
-            optimizer.step(closure)
+            optimizer.step(closure)  # type: ignore[arg-type]
         else:
             raise ValueError("the optimizer is another model's; build it on model.parameters()")
         if observer:
