@@ -60,8 +60,8 @@ def check_two_kinds(table: Table, sources: pd.Index, targets: pd.Index, index: n
         return
     as_source = sources.astype(object).get_indexer(targets.astype(object))
     shared = targets[as_source >= 0]
+    rows, cols, size = index[0], as_source[index[1]], len(sources)
     if mirrored := len(sources) == len(targets) == len(shared):
-        rows, cols, size = index[0], as_source[index[1]], len(sources)
         reversed_too = np.isin(cols * size + rows, rows * size + cols)
         mirrored = bool(reversed_too.all() and (rows != cols).any())
     doubt = (
@@ -71,8 +71,17 @@ def check_two_kinds(table: Table, sources: pd.Index, targets: pd.Index, index: n
     if mirrored or (peers and len(shared)):
         raise ValueError(doubt)
     named = ~shared.astype(str).str.isdecimal()
-    if 2 * named.sum() >= min(len(sources), len(targets)):
+    if 2 * named.sum() >= min(len(sources), len(targets)) or _avoids_loops(rows, cols, size):
         warn(doubt)
+
+
+def _avoids_loops(rows: np.ndarray, cols: np.ndarray, size: int) -> bool:
+    """Some user 7 would have item 7 by chance, but a node seldom links to itself."""
+    if (rows == cols).any():
+        return False
+    src, dst = np.divmod(pd.unique((rows * size + cols)[cols >= 0]), size)
+    expected = np.bincount(src, minlength=size) * np.bincount(dst, minlength=size) / len(rows)
+    return expected.clip(max=1).sum() > 5
 
 
 def check_not_stars(weights: np.ndarray) -> None:

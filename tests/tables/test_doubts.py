@@ -1,3 +1,4 @@
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -24,6 +25,18 @@ def test_one_set_of_ids_is_not_taken_for_two(read, refusal, text):
 def test_shared_names_are_reported(read):
     with pytest.warns(UserWarning, match="bipartite=False"):
         read("ann,bo\nbo,cy\ncy,ann\n")
+
+
+def test_numbers_that_never_meet_themselves_are_reported(read):
+    pairs = np.random.default_rng(0).integers(50, size=(600, 2))
+
+    def text(pairs):
+        return "".join(f"{a} {b}\n" for a, b in pairs)
+
+    read(text(pairs))  # As users and items, who share a number now and then.
+    read(text([(1, 2), (2, 3), (3, 4)] * 200))
+    with pytest.warns(UserWarning, match="bipartite=False"):
+        read(text(pairs[pairs[:, 0] != pairs[:, 1]]))
 
 
 @pytest.mark.parametrize("text", ["user,item\n1,2\n2,1\n", "from,to\nu1,a\n", "1 2\n2 3\n1 1\n"])
