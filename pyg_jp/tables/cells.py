@@ -3,8 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import accumulate
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -26,7 +26,7 @@ def well_quoted(text: str, sep: str) -> str:
     """`text` with quotes around whole cells only. Arrow lets a stray one swallow many rows."""
     end, pad = re.escape(sep + "\n"), "" if sep == " " else " *"
     cells = rf'^(?:(?:{QUOTED}|{pad}(?:[^" {end}][^{end}]*)?)[{end}])*'
-    if replaced(text, cells):
+    if replaced(text[: text.find("\n", text.rfind('"')) + 1], cells):
         text = replaced(text, rf"{pad}({QUOTED}){pad}|([^{end}]+)", r"\1\2")
         if rest := replaced(text, cells):
             line = 1 + text.count("\n") - rest.count("\n")
@@ -48,7 +48,7 @@ def split(text: str, sep: str, quotes: bool, width: int) -> Iterator[pd.DataFram
 
     def parse(text: str, width: int) -> pd.DataFrame:
         names = [str(position) for position in range(width)]
-        table = pv.read_csv(
+        blocks = pv.open_csv(
             pa.BufferReader(text.replace(sep, mark).encode()),
             pv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 23),
             pv.ParseOptions(
@@ -60,7 +60,9 @@ def split(text: str, sep: str, quotes: bool, width: int) -> Iterator[pd.DataFram
             ),
             pv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
         )
-        columns = [pc.utf8_trim_whitespace(column) for column in table.columns]
+        # Block by block, so that the cells are never held twice.
+        trimmed = (pa.record_batch(list(map(pc.utf8_trim_whitespace, b)), names) for b in blocks)
+        columns = pa.Table.from_batches(trimmed, blocks.schema).columns
         if mark != sep:
             columns = [pc.replace_substring(column, mark, sep) for column in columns]
         return pa.table(columns, names).to_pandas(types_mapper=lambda _: TEXT)
@@ -70,11 +72,12 @@ def split(text: str, sep: str, quotes: bool, width: int) -> Iterator[pd.DataFram
     except pa.ArrowInvalid as error:
         raise ValueError("A quoted cell has millions of characters. Shorten it.") from error
     aside = [number for rows in others.values() for number in rows]
-    lines = np.arange(1, len(usual) + len(aside) + 1)
+    lines: pd.Index = pd.RangeIndex(1, len(usual) + len(aside) + 1)
     if quotes and len(lines) < text.count("\n"):  # Some cells span lines.
         row = rf'(?:(?<![^{re.escape(sep)}\n]){QUOTED}|[^"\n]+|")*+\n'
-        lines = np.cumsum([1, *(one.count("\n") for one in re.findall(row, text))])[: len(lines)]
-    yield usual.set_axis(np.delete(lines, aside))
+        heights = (one.count("\n") for one in re.findall(row, text))
+        lines = pd.Index(accumulate(heights, initial=1))[: len(lines)]
+    yield usual.set_axis(lines.delete(aside) if aside else lines)
     for count, rows in others.items():
         if count > MAX_COLUMNS:
             raise ValueError(f"Line {lines[min(rows)]} has over {MAX_COLUMNS:,} cells. Drop some.")

@@ -8,13 +8,13 @@ from pyg_jp.tables.cells import QUOTED, replaced, split, well_quoted
 from pyg_jp.tables.layout import COMMENT_OR_NOT, MARKS, find_header, find_separator
 from pyg_jp.tables.table import LISTS, TEXT, Choice, Table, TextOptions, brief, positions, warn
 
-MAX_LINE, MAX_CELL = 1_000_000, 131_072
+MAX_LINE = 1_000_000
 # Comments begin with a mark, as some ids do. Ids seldom have a space after it.
 _COMMENT = "[#%]+(?: |$)"
 
 
 def from_text(original: str, choice: Choice, options: TextOptions) -> Table:
-    text, sep, quotes = _regular(original.rstrip("\n") + "\n", options)
+    text, sep, quotes = _regular(original if original.endswith("\n") else original + "\n", options)
     top = (row for part in split(_top(text), sep, quotes, 1) for row in part.itertuples(name=None))
     sample = {line: row for line, *row in sorted(top) if any(row)}
     head, names, width = find_header(sample, choice, options)
@@ -25,15 +25,11 @@ def from_text(original: str, choice: Choice, options: TextOptions) -> Table:
         links, notes = _links(part.loc[head + 1 :], names, sep, options.comments)
         parts.append(links)
         skipped += notes
-    table = Table(pd.concat(parts).sort_index().set_axis(names, axis=1), roles, sep)
-    for role in roles:
-        long = table[role].str.len().to_numpy(int) > MAX_CELL
-        table.refuse(role, long, f"has over {MAX_CELL:,} characters. Shorten it.")
     if skipped := sorted(skipped):
         first = brief(original.split("\n", skipped[0])[skipped[0] - 1])
         more = f" In all, {len(skipped):,} lines were: {brief(skipped)}." if skipped[1:] else ""
         warn(f"Line {skipped[0]}, {first}, was skipped as a title or a comment.{more}")
-    return table
+    return Table(pd.concat(parts).sort_index().set_axis(names, axis=1), roles, sep)
 
 
 def _regular(text: str, options: TextOptions) -> tuple[str, str, bool]:
@@ -92,7 +88,11 @@ def _links(
         f"does not fit: expected {width} cells, found {found} with {sep=}. Correct it, or quote "
         f"cells that hold the separator.{'' if named else LISTS}",
     )
-    part = part[links].reindex(columns=list(map(str, range(width)))).astype(TEXT)
-    alike = part[part["0"] == str(names[0])].astype(object)
-    refuse((alike == names).all(axis=1), "repeats the header. Delete it.")
+    part = (
+        (part if links.all() else part[links])
+        .reindex(columns=list(map(str, range(width))))
+        .astype(TEXT)
+    )
+    alike = pd.DataFrame({at: part[at] == str(names[int(at)]) for at in part}, dtype=bool)
+    refuse(alike.all(axis=1) & named, "repeats the header. Delete it.")
     return part, notes.index[notes].tolist()

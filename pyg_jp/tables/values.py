@@ -136,8 +136,9 @@ def _dates(table: Table, dayfirst: bool | None, time_format: str | None) -> np.n
             return _seconds(_cast(text, pa.timestamp("us", zone)))
     codes, text = pd.factorize(text)
     text = text.str.strip().str.removesuffix(" UTC")
-    # pandas would complete "now" or "10:30" from the clock.
+    # pandas would complete "now" or "10:30" from the clock, and take minutes over a long cell.
     text = text.where(text.str.contains(r"\d" if time_format else _DATED), "")
+    text = text.where(text.str.len() <= 200, "")
     forms = [text] if time_format else _year_first(text, dayfirst)
     try:
         found = [_seconds(form, time_format or "mixed") for form in forms]

@@ -177,7 +177,6 @@ def test_bad_rows_are_reported_with_their_line(refusal, row, message, filler):
         ("1,2\n".encode("utf-16-le"), "encoding="),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "damaged"),
         pytest.param("1," * MAX_LINE, "characters", id="long line"),
-        pytest.param("user,item\nu," + "a" * 131_073, "Line 2: the dst", id="long cell"),
         pytest.param('user,item\nu,"' + ("a" * 999 + "\n") * 18_000 + '"', "characters", id="huge"),
         pytest.param("1," * cells.MAX_COLUMNS + "1", "cells", id="wide line"),
     ],

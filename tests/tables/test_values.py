@@ -100,6 +100,10 @@ def test_bad_time(refusal, first, cell):
     assert message.startswith(f"Line 4: the time value {cell!r}")
 
 
+def test_a_long_cell_is_no_date(refusal):
+    assert "is not a time" in refusal(table("31 Jan" + " " * 200 + "2024"), time="x")
+
+
 def test_typed_columns():
     frame = pd.DataFrame(
         {"a": [1], "b": [2], "w": [Decimal("1.250")], "t": [datetime.date(2024, 2, 1)]}
