@@ -43,7 +43,7 @@ def check_default_columns(table: Table, by_default: list[str], num_sources: int)
         raise ValueError(f"The first column may only number the rows. {doubt}")
     for role in by_default:
         fitting = [name for name in names if usual_names(name, roles=[role])]
-        if table[role].name not in fitting and set(fitting) & set(spare):
+        if table[role].name not in fitting and set(fitting) - {src, dst}:
             raise ValueError(doubt)
     swapped = usual_names(src, roles=["dst"]) and usual_names(dst, roles=["src"])
     if swapped or (spare and plain(src) and not usual_names(*(table[r].name for r in by_default))):
@@ -82,6 +82,11 @@ def _avoids_loops(rows: np.ndarray, cols: np.ndarray, size: int) -> bool:
     src, dst = np.divmod(pd.unique((rows * size + cols)[cols >= 0]), size)
     expected = np.bincount(src, minlength=size) * np.bincount(dst, minlength=size) / len(rows)
     return expected.clip(max=1).sum() > 5
+
+
+def check_not_floats(which: str, ids: pd.Index) -> None:
+    if len(ids) and all(str(one).endswith(".0") for one in ids):
+        warn(f"The {which} ids all end in '.0', so they will not match the same ids without it.")
 
 
 def check_not_stars(weights: np.ndarray) -> None:

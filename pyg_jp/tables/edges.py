@@ -119,6 +119,8 @@ def read_edges(
         doubts.check_default_columns(table, by_default, len(src_ids))
     if bipartite is None and not directed:
         doubts.check_two_kinds(table, src_ids, dst_ids, index)
+    doubts.check_not_floats("src", src_ids)
+    doubts.check_not_floats("dst", dst_ids)
     values = {r: floats_of(table, r, decimal) for r in choice.keys() & {"weight", "rating"}}
     if weight is not None:
         doubts.check_not_stars(values["weight"])

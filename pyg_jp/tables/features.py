@@ -11,6 +11,7 @@ import pandas as pd
 import torch
 
 from pyg_jp.data.nodes import Nodes
+from pyg_jp.tables.doubts import check_not_floats
 from pyg_jp.tables.encoder import encode
 from pyg_jp.tables.sources import Source, load
 from pyg_jp.tables.table import NoColumnError, Table, TextOptions, brief, plain, warn
@@ -70,6 +71,9 @@ def _join(
     codes, ids = ids_of(table, "id")
     # As text, 7 and "7" meet while "007" stays apart.
     ours, theirs = (pd.Index(list(map(str, one)), dtype=object) for one in (nodes.ids, ids))
+    if not theirs.isin(ours).any() and theirs.str.removesuffix(".0").isin(ours).any():
+        theirs = theirs.str.removesuffix(".0")  # One gap makes pandas save whole numbers so.
+    check_not_floats("features'", theirs)
     table.refuse("id", theirs[codes].duplicated(), "is repeated. Keep one row for each id.")
     key = table["id"].name
     if table.sep and (key in ours or _INTEGER.fullmatch(key)):

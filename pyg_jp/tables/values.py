@@ -40,9 +40,6 @@ def ids_of(table: Table, role: str) -> tuple[np.ndarray, pd.Index]:
     if infer_dtype(values) not in ("string", "integer") or ids.dtype == object:
         values = [_plain_id(value) for value in values]
         table.refuse(role, pd.isna(np.array(values, object))[codes], f"is no id. {cure}")
-    if values and all(str(value).endswith(".0") for value in values):
-        which = "features'" if role == "id" else role
-        warn(f"The {which} ids all end in '.0', so they will not match the same ids without it.")
     return codes, pd.Index(values)
 
 

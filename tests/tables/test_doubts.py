@@ -63,6 +63,10 @@ def test_reordered_columns_are_not_taken_by_position(links, refusal, header):
         assert len(links(content, "user", "item")) == 2
 
 
+def test_a_weight_by_position_does_not_hide_the_ids(refusal):
+    assert "`src` and `dst`" in refusal("day,stars,item,user\n5,4,7,1\n", weight=2, time=3)
+
+
 def test_one_chosen_column_does_not_settle_the_other(refusal):
     assert "from 'user' to 'stars'" in refusal("user,stars,item\n1,4,7\n", "user")
 

@@ -185,3 +185,10 @@ def test_an_empty_row_clears_a_node_and_a_missing_row_does_not(tmp_path, as_text
     context = predictor.update(read_edges(links, dst_features=later)).fitted.context
     assert context.features[0].matrix.sum(axis=1).tolist() == [0, 4, 5]
     assert context.tables["dst"]["title"].fillna("").tolist() == ["", "Heat", "Big"]
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_ids_that_were_saved_as_floats_find_their_nodes(read, tmp_path):
+    (tmp_path / "items.csv").write_text("item,year\n7.0,1995\n8.0,2001\n")
+    items = read("user,item\nu1,7\n", dst_features=tmp_path / "items.csv")["item"]
+    assert (items.ids, items.x.to_dense().tolist()) == (["7", "8"], [[1995], [2001]])
