@@ -53,6 +53,14 @@ def test_processes_on_one_machine_share_its_memory(monkeypatch):
         memory.check(fitted.links, fitted.settings, Shards(local=3))
 
 
+@pytest.mark.parametrize("full", ["cpu", "cuda"])
+def test_a_fit_on_a_gpu_needs_both_memories(full, monkeypatch):
+    fitted = LinkPredictor(steps=0).fit(graphs.tastes()).fitted
+    monkeypatch.setattr(memory, "available", lambda device: 1000 if device.type == full else 10**9)
+    with pytest.raises(MemoryError, match=f"GB on {full}"):
+        memory.check(fitted.links, fitted.settings, Shards(device=torch.device("cuda")))
+
+
 def test_mps_is_refused():
     class OnMps(torch.Tensor):
         device = torch.device("mps")

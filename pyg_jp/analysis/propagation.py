@@ -33,9 +33,10 @@ def balance(predictor: LinkPredictor, samples: int = 200_000, seed: int = 0) -> 
     """
     check_count("samples", samples, least=1)
     fitted, rng = predictor.fitted, np.random.default_rng(seed)
-    start = Run(fitted.links, fitted.settings, Shards())
+    # On the fit's own device, since a seed draws other negatives elsewhere.
+    start = Run(fitted.links, fitted.settings, Shards(device=fitted.evidence.device))
     graph, enemies = start.graph, _Enemies()
-    before = start.model.get_embedding(graph)
+    before = start.model.get_embedding(graph).cpu()
     after = fitted.embedding.model.get_embedding(fitted.embedding.graph).cpu()
     if fitted.settings.negatives == "fixed":
         start.model.step(graph, observer=enemies)
@@ -112,7 +113,7 @@ class _Enemies(Observer):
 
     def entries(self, sign: Sign, row: Tensor, col: Tensor, value: Tensor) -> None:
         if sign != "+":
-            self.pairs = torch.cat([self.pairs, torch.stack([row, col])[:, value > 0]], dim=1)
+            self.pairs = torch.cat([self.pairs, torch.stack([row, col])[:, value > 0].cpu()], dim=1)
 
 
 def _friends(graph: Graph) -> csr_array:
@@ -120,7 +121,9 @@ def _friends(graph: Graph) -> csr_array:
 
 
 def _symmetric(src: Tensor, dst: Tensor, size: int) -> csr_array:
-    half = csr_array((np.ones(len(src)), (src.numpy(), dst.numpy())), shape=(size, size))
+    half = csr_array(
+        (np.ones(len(src)), (src.cpu().numpy(), dst.cpu().numpy())), shape=(size, size)
+    )
     return half + half.T
 
 

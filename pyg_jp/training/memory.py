@@ -1,5 +1,7 @@
 """Refuses a fit that would run out of memory, before it starts."""
 
+from dataclasses import replace
+
 import torch
 
 from pyg_jp.data.events import Events
@@ -7,6 +9,8 @@ from pyg_jp.machine import free_memory
 from pyg_jp.nn.build import model_of
 from pyg_jp.settings import Settings
 from pyg_jp.training.sharding import Shards
+
+CPU = torch.device("cpu")
 
 
 def estimate(links: Events, settings: Settings, processes: int = 1) -> int:
@@ -34,12 +38,19 @@ def available(device: torch.device) -> int:
 
 
 def check(links: Events, settings: Settings, shards: Shards) -> None:
-    needed, free = estimate(links, settings, shards.count), available(shards.device)
-    sharing = shards.local if shards.device.type == "cpu" else 1
+    if shards.device.type == "cuda":
+        # The links and the paths stay in main memory, and the whole rows pass through it.
+        _check(estimate(links, settings, settings.embedding_dim), CPU, settings, shards)
+        settings = replace(settings, signals=("embedding",))
+    _check(estimate(links, settings, shards.count), shards.device, settings, shards)
+
+
+def _check(needed: int, device: torch.device, settings: Settings, shards: Shards) -> None:
+    free, sharing = available(device), shards.local if device.type == "cpu" else 1
     if shards.any(needed * sharing > free):
         each = f" in each of this machine's {sharing} processes" if sharing > 1 else ""
         raise MemoryError(
-            f"this fit needs about {needed / 1e9:,.1f} GB on {shards.device}{each}, and "
+            f"this fit needs about {needed / 1e9:,.1f} GB on {device}{each}, and "
             f"{free / 1e9:,.1f} GB are free; lower embedding_dim (now {settings.embedding_dim}), "
             "drop nodes without links, or share it between machines with torchrun"
         )

@@ -13,6 +13,7 @@ import graphs
 import pytest
 import torch
 import torch.distributed as dist
+from torch.testing import assert_close
 
 from pyg_jp import LinkPredictor
 from pyg_jp.checkpoints.checkpoint import Checkpoint
@@ -31,11 +32,12 @@ CASES = {
 }
 
 
-def fit(case, **options):
+def fit(case, where=None, **options):
     kind, settings = CASES[case]
     split = LinkSplit(directed=kind == "directed")
     train, val, _ = split(graphs.KINDS[kind][0]())
-    return LinkPredictor(steps=10, eval_every=5, **settings).fit(train, val, record=True, **options)
+    predictor = LinkPredictor(steps=10, eval_every=5, **settings, **where or {})
+    return predictor.fit(train, val, record=True, **options)
 
 
 def everything(folder, rank):
@@ -85,6 +87,19 @@ def foreign_group(folder, rank):
         own = torch.device("cuda", rank)
         for device in (own, torch.device("cuda")):
             assert Shards.join(device, True) == Shards(rank, 2, own, local=2)
+    dist.destroy_process_group()
+
+
+def one_gpu(folder, rank):
+    """NCCL needs a card for each process, so gloo carries the GPU's tensors here."""
+    dist.init_process_group("gloo")
+    with pytest.raises(ValueError, match="share one GPU"):
+        LinkPredictor(device="cuda").fit(graphs.tastes())
+    with patch.object(torch.cuda, "get_device_properties", lambda _: SimpleNamespace(uuid=rank)):
+        for case in CASES:
+            shared = fit(case, {"device": "cuda"})
+            alone = fit(case, {"device": "cuda", "distributed": False})
+            assert_close(shared.get_embedding(), alone.get_embedding(), atol=1e-3, rtol=0)
     dist.destroy_process_group()
 
 

@@ -8,6 +8,7 @@ from torch.testing import assert_close
 from torch_geometric.transforms import RandomLinkSplit
 
 from pyg_jp import JustPropagate, LinkPredictor, PropagationConv, read_edges
+from pyg_jp.analysis import balance, step_matrices
 from pyg_jp.training.loop import Run
 from pyg_jp.training.sharding import Shards
 from pyg_jp.transforms import LinkSplit
@@ -97,6 +98,29 @@ def test_a_graph_may_be_on_the_gpu_already(split, device):
     assert_close(moved.score(some, some + 1), plain.score(range(5), range(1, 6)), atol=0.01, rtol=0)
     assert set(moved.recommend(some, candidates=some + 40, exclude=some + 41).dst) == {40}
     assert len(moved.recommend(history=some)) == 10
+
+
+def test_balance_reads_the_negatives_that_the_gpu_drew():
+    start, trained = (
+        LinkPredictor("mf", steps=n, device=GPU).fit(graphs.tastes()) for n in (0, 40)
+    )
+    enemies, z = (step_matrices(start).k_neg > 0).float(), torch.cat(trained.get_embedding())
+    paths, z = (enemies @ enemies).fill_diagonal_(0), torch.nn.functional.normalize(z)
+    mean = float((paths * (z @ z.T)).sum() / paths.sum())
+    assert balance(trained).loc["- -", "after"] == pytest.approx(mean, abs=0.01)
+
+
+def test_a_resumed_fit_ends_where_a_whole_one_does(tmp_path):
+    def fit(**options):
+        return LinkPredictor(device=GPU).fit(graphs.tastes(), **options).get_embedding()
+
+    def crash(row):
+        if row["step"] == 15:
+            raise InterruptedError
+
+    with pytest.raises(InterruptedError):
+        fit(checkpoint=tmp_path / "model", callback=crash)
+    assert_close(fit(checkpoint=tmp_path / "model", resume=True), fit(), atol=1e-3, rtol=0)
 
 
 def test_mixed_precision_changes_no_score():

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import torch
 from torch.testing import assert_close
 
 from pyg_jp import LinkPredictor
@@ -61,6 +62,12 @@ def test_ranks_share_the_state_and_give_the_one_process_model(count, tmp_path):
 @pytest.mark.parametrize("job", ["foreign_group", "slow_disk"])
 def test_other_machines(job, tmp_path):
     run = torchrun(2, job, tmp_path)
+    assert run.returncode == 0, run.stderr
+
+
+@pytest.mark.skipif(torch.cuda.device_count() != 1, reason="needs exactly one GPU")
+def test_two_processes_on_one_gpu(tmp_path):
+    run = torchrun(2, "one_gpu", tmp_path)
     assert run.returncode == 0, run.stderr
 
 
