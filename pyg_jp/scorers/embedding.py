@@ -34,7 +34,7 @@ class Embedding(Factors):
         super().__init__(*sides, model.all_reduce)
 
     def with_rows(self, src: Tensor, dst: Tensor) -> Embedding:
-        """The same model, with other rows for nodes that have no links."""
+        """The same model, with other rows for nodes that its links say little about."""
         changed = copy.copy(self)
         changed.src, changed.dst = src, dst
         return changed
@@ -76,15 +76,15 @@ class Embedding(Factors):
         """``z_u = alpha_0 x_u + Σ_i Ã_ui h_i``, so the score has a term for each link (u, i)."""
         model, width = self.model, self.model.embedding_dim
         left, right = self.src[src], self.dst[dst]
-        own = model.layer_weights()[0] * model.embedding.weight[src]
-        own = own if self.graph.degree[src] > 0 else left[:width]  # Its features may have set it.
-        shares = [Share("own embedding", own @ right[:width])]
+        own, shares = left[:width] @ right[:width], []
         if model.num_layers:
             matrix = self.graph.normalized(model.conv.method.norm)
             entries = slice(*matrix.pattern.ptr[src : src + 2].tolist())
             via = matrix.pattern.col[entries].long()
             value = matrix.value[entries] * (self._handed[via] @ right[:width])
             shares.append(Share("link", value, via - self.graph.destinations.start))
+            own = own - value.sum()  # Not from x_u, since `with_rows` may have set the row.
+        shares.insert(0, Share("own embedding", own))
         if model.bias is not None:
             shares.append(Share("bias", left[width:] @ right[width:]))
         return shares

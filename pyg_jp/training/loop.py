@@ -21,6 +21,7 @@ from pyg_jp.scorers.base import Scorer
 from pyg_jp.scorers.embedding import Embedding
 from pyg_jp.settings import Settings
 from pyg_jp.training.history import Progress
+from pyg_jp.training.loners import as_average
 from pyg_jp.training.recorder import Recorder
 from pyg_jp.training.sharding import Shards
 from pyg_jp.training.start import smoothed
@@ -117,8 +118,6 @@ class Run:
         self.optimizer = None
         self.model.zero_grad()
         self._assign(self.best)
-        if self.links.kind == "bipartite" and self.settings.method == "auto":
-            self._average_idle_sources()
         return self.embedding()
 
     def embedding(self) -> Embedding:
@@ -129,7 +128,7 @@ class Run:
             model = model_with(self.settings, whole).to(self.shards.device)
             if model.bias is not None:  # The first process has it, and the others have zeros.
                 self.shards.all_reduce(model.bias)
-        return self._checked(Embedding(model, self.graph))
+        return as_average(self._checked(Embedding(model, self.graph)), self.links, self.settings)
 
     def move_to(self, links: Links) -> None:
         """Goes on with other links between the same nodes."""
@@ -212,13 +211,6 @@ class Run:
         if self.links.kind == "bipartite" and settings.method == "auto":
             x = smoothed(x, self.graph, self.model.conv.hop)
         return {"embedding.weight": x.mul_(settings.init_std)}
-
-    def _average_idle_sources(self) -> None:
-        """A user without links has learned nothing. The average user's list beats a random one."""
-        idle = self.links.degrees()[0].to(self.shards.device) == 0
-        if idle.any():
-            average = self.model.get_embedding(self.graph)[: len(idle)][~idle].mean(0)
-            self.model.embedding.weight[: len(idle)][idle] = average / self.model.alpha[0]
 
     def _assign(self, values: Parameters) -> None:
         for name, value in values.items():

@@ -14,6 +14,7 @@ from pyg_jp.scorers.embedding import Restored
 from pyg_jp.signals.base import Evidence
 from pyg_jp.training import decay, memory
 from pyg_jp.training.history import History
+from pyg_jp.training.loners import as_average
 from pyg_jp.training.loop import Parameters, Run
 from pyg_jp.training.sharding import Shards
 
@@ -54,6 +55,7 @@ def continued(
         embedding, history = run.finish(), run.progress.history
     elif embedding:
         embedding = Restored(links, settings, shards.device, _grown(fitted, links))
+        embedding = as_average(embedding, links, settings)
 
     kept = {} if steps else dict(old.kept)
     evidence = Evidence(links, settings, shards.device, context.features, embedding, kept)

@@ -105,3 +105,15 @@ def test_a_later_table_must_bring_its_ratings():
         with pytest.raises(ValueError, match="Read both with `rating`"):
             call(later)
     assert PLAYS.item[0] not in known(predictor.remove(later), "u0")
+
+
+@pytest.mark.parametrize("updated", [False, True])
+@pytest.mark.parametrize("row", [("x", "i44", 1), ("x", "unseen", 5), ("x", "i44", 3)])
+def test_a_user_who_shares_no_like_gets_the_hits(row, updated):
+    hits = [(f"u{u}", f"hit{n}", 5) for u in range(120) for n in range(5) if (u + n) % 7]
+    predictor = LinkPredictor().fit(rated(ratings() + hits + [row] * (not updated)))
+    if updated:
+        predictor.update(rated([row]))
+    assert set(predictor.recommend("x", k=5).dst) == {f"hit{n}" for n in range(5)}
+    parts = predictor.explain("x", "hit0").contribution
+    assert parts.sum() == pytest.approx(float(predictor.score("x", "hit0")), abs=1e-4)
