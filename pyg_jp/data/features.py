@@ -130,6 +130,8 @@ class Context:
             features[one.name] = one if old is None else old.updated(one, rows)
         for side, table in new.tables.items():
             kept = tables.get(side, table)[~listed[side]]
+            ours = {str(name).lower(): name for name in kept}
+            table = table.set_axis([ours.get(str(name).lower(), name) for name in table], axis=1)
             tables[side] = pd.concat([kept, table[listed[side]]]).sort_index()
         return replace(self, features=tuple(features.values()), tables=tables)
 

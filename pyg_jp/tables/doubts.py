@@ -7,7 +7,7 @@ import pandas as pd
 
 from pyg_jp.tables.table import LISTS, Table, brief, plain, usual_names, warn
 
-_ROW_NUMBER = re.compile(r"|id|index|row[ _]?(id)?|no\.?|nr|#|unnamed: 0")
+ROW_NUMBER = re.compile(r"|id|index|row[ _]?(id)?|no\.?|nr|#|unnamed: 0")
 _DATE = re.compile(r"date|day|time|born|birth|release|added|_at$")
 _PEER = re.compile(
     r"(from|to|src|dst|source|target)([ _.-].*|node.*|id)?|(node|id|user)[ _]?[12ab]"
@@ -39,7 +39,7 @@ def check_default_columns(table: Table, by_default: list[str], num_sources: int)
     )
     unique = "src" in by_default and spare and num_sources == len(table.frame)
     unique = unique and not usual_names(src)
-    if unique and (_ROW_NUMBER.fullmatch(plain(str(src))) or usual_names(*names[1:3])):
+    if unique and (ROW_NUMBER.fullmatch(plain(str(src))) or usual_names(*names[1:3])):
         raise ValueError(f"The first column may only number the rows. {doubt}")
     for role in by_default:
         fitting = [name for name in names if usual_names(name, roles=[role])]

@@ -4,20 +4,23 @@ import io
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
+from pandas.api.types import infer_dtype
 
 from pyg_jp.data.nodes import Nodes
-from pyg_jp.tables.doubts import check_not_floats
+from pyg_jp.tables.doubts import ROW_NUMBER, check_not_floats
 from pyg_jp.tables.encoder import encode
 from pyg_jp.tables.sources import Source, load
 from pyg_jp.tables.table import NoColumnError, Table, TextOptions, brief, plain, warn
 from pyg_jp.tables.values import ids_of, without_missing
 
 _LINK_OPTION = re.compile(r"\b(sep|header|skip|comments|quotes)=")
+_NAME_IT = "Name the column of ids as the links do, or put it first under a name of its own."
 _INTEGER = re.compile(r"0|-?[1-9][0-9]*")
 
 
@@ -61,7 +64,18 @@ def _load(source: Source, keys: list[str], encoding: str) -> Table:
     for key in filter(None, keys):
         with suppress(NoColumnError):
             return load(source, {"id": key}, options)
-    return load(source, {"id": 0}, options)
+    table = load(source, {"id": 0}, options)
+    for at, name in enumerate(table.frame):
+        if _letters(name) in filter(None, map(_letters, keys)):
+            return replace(table, roles={"id": at})
+    if (first := plain(str(table["id"].name))) != "id" and ROW_NUMBER.fullmatch(first):
+        raise ValueError(f"The first column, {first!r}, may only number the rows. {_NAME_IT}")
+    return table
+
+
+def _letters(name: object) -> str:
+    """So that movie_id is movieId."""
+    return re.sub(r"[\W_]", "", plain(name))
 
 
 def _join(
@@ -80,12 +94,8 @@ def _join(
         raise ValueError(f"The first row is that of the id {key!r}. Add a row of names above it.")
     rows = theirs.get_indexer(ours)
     # A column that is named as the links' is meant, even if it lists only nodes without links.
-    if (rows < 0).all() and plain(key) not in keys:
-        raise ValueError(
-            f"The column {key!r} has ids such as {brief(ids[:3].tolist())}, and none of the "
-            f"links' ids, such as {brief(nodes.ids[:3].tolist())}. Name the column of ids as the "
-            "links do, or put it first."
-        )
+    if _letters(key) not in filter(None, map(_letters, keys)):
+        _check_key(table, ours, int((rows >= 0).sum()))
     new = np.flatnonzero(~theirs.isin(ours))
     added = theirs[new].tolist()
     if added and added[-1].lower() in ("total", "sum"):
@@ -108,3 +118,17 @@ def _join(
     frame = frame.reindex(rows).reset_index(drop=True)
     frame[key] = every if len(found) == len(rows) else every.astype(object).where(rows >= 0)
     return Nodes(nodes.name, len(every), every), {"x": x, "feature_names": names, "table": frame}
+
+
+def _check_key(table: Table, linked: pd.Index, matches: int) -> None:
+    """A column that was taken for being the first must hold the links' ids, and best of all."""
+    key, some = table["id"].name, brief(table["id"][:3].tolist())
+    if matches == 0:
+        raise ValueError(
+            f"The column {key!r} has ids such as {some}, and none of the links' ids, such as "
+            f"{brief(linked[:3].tolist())}. {_NAME_IT}"
+        )
+    for name, column in table.frame.items():
+        could = infer_dtype(column) in ("string", "integer") and column.is_unique
+        if could and column.astype(str).isin(linked).sum() > matches:
+            raise ValueError(f"{name!r} holds more of the links' ids than {key!r}. {_NAME_IT}")

@@ -192,3 +192,21 @@ def test_ids_that_were_saved_as_floats_find_their_nodes(read, tmp_path):
     (tmp_path / "items.csv").write_text("item,year\n7.0,1995\n8.0,2001\n")
     items = read("user,item\nu1,7\n", dst_features=tmp_path / "items.csv")["item"]
     assert (items.ids, items.x.to_dense().tolist()) == (["7", "8"], [[1995], [2001]])
+
+
+@pytest.mark.parametrize("first", ["", "index", "line"])
+def test_row_numbers_are_not_taken_for_ids(first, tmp_path):
+    links, path = pd.DataFrame({"user": "a", "filmId": [1, 7]}), tmp_path / "films.csv"
+    path.write_text(f"{first},film_id,year\n0,1,1995\n1,7,2001\n")
+    found = named(read_edges(links, dst_features=path)["filmid"])
+    assert {one: own["year"] for one, own in found.items()} == {1: 1995, 7: 2001}
+    path.write_text(path.read_text().replace("film_id", "movie"))
+    with pytest.raises(ValueError, match="Name the column of ids"):
+        read_edges(links, dst_features=path)
+
+
+def test_a_later_table_may_spell_its_names_in_another_case():
+    first = pd.DataFrame({"Film": [7, 8], "title": ["Up", "Heat"]})
+    predictor = LinkPredictor(steps=1).fit(read_edges(LINKS, dst_features=first))
+    predictor.update(predictor.read_edges(dst_features=pd.DataFrame({"film": [8], "Title": "Big"})))
+    assert predictor.recommend("b", columns="title").title.tolist() == ["Big"]
