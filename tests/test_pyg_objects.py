@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch_geometric import EdgeIndex
 from torch_geometric.data import Data, HeteroData, TemporalData
-from torch_geometric.loader import LinkLoader, NodeLoader, TemporalDataLoader
+from torch_geometric.loader import LinkLoader, NodeLoader, RandomNodeLoader, TemporalDataLoader
 from torch_geometric.sampler import BaseSampler, HeteroSamplerOutput, SamplerOutput
 from torch_geometric.transforms import RandomLinkSplit, ToUndirected
 
@@ -315,7 +315,7 @@ def test_temporal_data(kinds, directed):
     data = stream(src, dst)
     train, val, test = data.train_val_test_split(0.1, 0.1)
     predictor = LinkPredictor(directed=directed).fit(train, val)
-    assert (predictor.links.kind == "bipartite") == (kinds == 2)
+    assert (predictor.links.kind == "bipartite") == (kinds == 2 and not directed)
     assert known_pairs(predictor) == pairs(train.edge_index)
     assert predictor.evaluate(test)["recall@20"] > 0.5
     for batch in TemporalDataLoader(val, batch_size=60):  # Its `n_id` translates nothing.
@@ -332,6 +332,42 @@ def test_a_stream_of_users_and_items_recommends_only_items():
     events = stream(torch.tensor([0, 0, 1, 1, 2]), torch.tensor([3, 4, 3, 5, 3]))
     lists = LinkPredictor().fit(events).recommend()
     assert set(zip(lists.src, lists.dst, strict=True)) == {(0, 5), (1, 4), (2, 4), (2, 5)}
+
+
+def test_a_stream_that_turns_out_to_have_one_kind_is_refused():
+    events = stream(torch.tensor([0, 1, 2, 3]), torch.tensor([2, 3, 1, 2]))
+    with pytest.raises(ValueError, match="at both ends"):
+        LinkPredictor(steps=1).fit(events[:2]).update(events[2:])
+    predictor = LinkPredictor(steps=1, directed=True).fit(events[:2]).update(events[2:])
+    assert known_pairs(predictor) == pairs(events.edge_index)
+
+
+@pytest.mark.parametrize("key", ["x", "node_id"])
+def test_a_subgraph_without_n_id_is_refused(key):
+    data = graphs.communities()
+    data[key] = torch.rand(160, 2) if key == "x" else torch.arange(160)
+    predictor = LinkPredictor(steps=1).fit(data)
+    known = known_pairs(predictor)
+    for change in (predictor.update, predictor.remove):
+        with pytest.raises(ValueError, match="Set `n_id`"):
+            change(next(iter(RandomNodeLoader(data, num_parts=2, shuffle=True))))
+    data.n_id = torch.arange(160)
+    predictor.update(next(iter(RandomNodeLoader(data, num_parts=2, shuffle=True))))
+    assert known_pairs(predictor) == known
+
+
+def test_thumbs_in_the_labels_of_a_split_are_not_taken_for_likes():
+    data = movie_lens()
+    data[RATES].edge_label = (data[RATES].edge_label > 3).long()
+    train, _, test = RandomLinkSplit(neg_sampling_ratio=0, **TYPES)(ToUndirected()(data))
+    with pytest.raises(ValueError, match="rating_attr='edge_label'"):
+        LinkPredictor().fit(train)
+    assert LinkPredictor(rating_attr="edge_label").fit(train).evaluate(test)["sign_auc"] > 0.9
+
+
+def test_a_split_that_ignored_the_reverse_edges_is_not_told_to_be_directed():
+    with pytest.raises(ValueError, match=r"is_undirected=True.* Only if .*directed=True"):
+        LinkPredictor().fit(RandomLinkSplit()(graphs.communities())[0])
 
 
 class Incoming(BaseSampler):

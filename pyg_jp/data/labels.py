@@ -77,7 +77,13 @@ def training_events(
     marked = "pos_edge_label_index" in relation.store or "edge_label" in relation.store
     if relation.labelled and (marked or role == "train"):
         links = Links.of(events)
-        labels, _ = _labels(relation, links)
+        labels, negatives = _labels(relation, links)
+        if negatives is not None and links.contains(negatives).float().mean() > 0.9:
+            raise ValueError(
+                "The pairs with the label 0 are links in `edge_index`, so they would be likes in "
+                "training and non-links in evaluation. If 0 is a dislike, pass "
+                "`rating_attr='edge_label'`. Otherwise delete `edge_label` before you split."
+            )
         extra = labels.select(~links.contains(labels.index))
         if extra.num_links and role != "train":
             extra = _vouched_for(extra, None if val is None else relation_of(val, edge_type))

@@ -12,9 +12,11 @@ from torch_geometric.typing import EdgeType
 
 from pyg_jp.data.grades import name_strength, with_found_ratings
 from pyg_jp.data.keys import encode
+from pyg_jp.data.links import Links
 from pyg_jp.data.relation import LABEL_INDICES, Relation, relation_of
 
 AnyData: TypeAlias = Data | HeteroData | TemporalData
+_STREAM = ("src", "dst")
 _COLUMNS = ("edge_weight", "edge_rating", "edge_time")
 
 
@@ -36,7 +38,7 @@ def standard(
         raise ValueError("Give `weight_attr` or `rating_attr`, not both.")
     stream = isinstance(data, TemporalData)
     if stream:
-        data = _of_stream(data, node_types)
+        data = _of_stream(data, () if directed and node_types is None else node_types)
     # Anything but a graph is refused later, by `relation_of`.
     batch = any("n_id" in store for store in getattr(data, "node_stores", ()))
     if not (stream or batch or weight_attr or rating_attr):
@@ -54,6 +56,21 @@ def standard(
     return data
 
 
+def check_not_subgraph(data: AnyData, known: Links) -> None:
+    """Refuses a part of the graph, such as `RandomNodeLoader` gives, whose nodes are renumbered."""
+    stores = data.node_items() if isinstance(data, HeteroData) else []
+    stores = [(known.src.name, data)] if isinstance(data, Data) else stores
+    sizes = {nodes.name: nodes.size for nodes in (known.src, known.dst)}
+    for name, store in stores:
+        for key in () if "ids" in store or "n_id" in store else ("x", "node_id"):
+            if key in store and len(store[key]) < sizes.get(name, 0):
+                raise ValueError(
+                    f"`{key}` has {len(store[key]):,} of the model's {sizes[name]:,} nodes of type "
+                    f"{name!r}, so this may be a subgraph that numbers them anew. Set `n_id` to "
+                    "each node's index in the whole graph."
+                )
+
+
 def _of_stream(stream: TemporalData, node_types: Sequence[str] | None) -> Data | HeteroData:
     """Streams such as JODIE's number users and items in one range, and no node is at both ends."""
     # In a batch of events, `src` and `dst` are global already, and `n_id` only lists them.
@@ -62,8 +79,14 @@ def _of_stream(stream: TemporalData, node_types: Sequence[str] | None) -> Data |
         raise ValueError("The TemporalData lacks `src` or `dst`. Set both.")
     index = torch.stack([attrs.pop("src"), attrs.pop("dst")])
     attrs["edge_time"] = attrs.pop("t", None)
+    shared = bool(torch.isin(*index).any())
     if node_types is None:
-        node_types = () if torch.isin(*index).any() else ("src", "dst")
+        node_types = () if shared else _STREAM
+    elif shared and tuple(node_types) == _STREAM:
+        raise ValueError(
+            "The first events were read as users and items, since no node was at both ends, but "
+            "here some are. Fit on more of the stream, or pass `directed=True`."
+        )
     if len(node_types) != 2:
         return Data(edge_index=index, **attrs)
     data = HeteroData()

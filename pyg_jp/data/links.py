@@ -197,14 +197,16 @@ def _check_symmetric(up: Links, down: Links, is_split: bool) -> None:
             ],
             dim=1,
         )
-        leak = (
-            " Splitting an undirected graph as if it were directed also does this, and leaks "
-            "held-out links: use `LinkSplit`, or `RandomLinkSplit(is_undirected=True)`."
-        )
+        cure = "Add the reverse edges with `to_undirected`, or pass `directed=True`."
+        if is_split:
+            cure = (
+                "If the whole graph is undirected, this split leaks held-out links: use "
+                "`LinkSplit`, or `RandomLinkSplit(is_undirected=True)`. Only if its links have a "
+                "direction, pass `directed=True`."
+            )
         raise ValueError(
             f"The graph is not symmetric: {one_way.size(1)} of its edges have no reverse, such as "
-            f"{tuple(up.src.labels(one_way[:, 0]).tolist())}. Add the reverse edges with "
-            f"`to_undirected`, or pass `directed=True`.{leak if is_split else ''}"
+            f"{tuple(up.src.labels(one_way[:, 0]).tolist())}. {cure}"
         )
     if up.weight is not None and down.weight is not None:
         differs = ~torch.isclose(up.weight, down.weight, atol=0.0)
