@@ -1,8 +1,10 @@
 """The changes that a fitted model can undergo. Each gives a new model and leaves the old one."""
 
+import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
+from pyg_jp.checks import counted
 from pyg_jp.data import changes
 from pyg_jp.data.events import Events
 from pyg_jp.data.features import Context
@@ -27,6 +29,9 @@ class Update:
     ) -> tuple[Fitted, History]:
         old, aligned = self.fitted, self.fitted.links.aligned(new)
         memory.check(aligned, old.settings, self.shards)  # Before anything grows with the nodes.
+        changes.check_same_unit(old.events, aligned)
+        if "neutral_rating" not in self.given:
+            changes.check_same_scale(old.events, aligned)
         events, count = changes.added(old.events, aligned, replacing)
         context = old.context.moved(old.links, events).updated(context.moved(new, events))
         if context.features:
@@ -36,9 +41,13 @@ class Update:
     def remove(self, gone: Events) -> tuple[Fitted, History]:
         old = self.fitted
         gone = old.links.aligned(replace(gone, weight=None, neutral=old.links.neutral))
+        asked = Links.of(gone).num_links
         known = (gone.index[0] < old.links.src.size) & (gone.index[1] < old.links.dst.size)
         gone = replace(gone.select(known), src=old.links.src, dst=old.links.dst)
         events, count = changes.removed(old.events, gone)
+        if count < asked:
+            message = f"Removing {count:,} of {counted(asked, 'link')}: the model lacks the rest."
+            warnings.warn(message, stacklevel=4)
         return self._on(events, old.context, count, None)
 
     def forget(self, ids: Any, side: str) -> tuple[Fitted, History]:

@@ -38,4 +38,24 @@ def gathered(nodes: Nodes, values: list[str] | None, file: Path | None) -> list[
         except UnicodeError:
             raise ValueError(f"{file} is not UTF-8 text; save it so, with one id a line") from None
         texts += filter(None, map(str.strip, lines))
+    if not _knows(nodes, texts):  # Unknown ids are ignored, so a ban would fail in silence.
+        for text in texts[:100]:
+            if _knows(nodes, re.split(r"""[\s,;"']+""", text)):
+                cure = "put one id on each line of a file, without quotes, or part ids with commas"
+                raise ValueError(f"{text!r} holds an id, but is none; {cure}")
     return nodes.parse(texts).tolist()
+
+
+def graded(nodes: Nodes, history: list[Any] | None) -> list[Any] | dict[Any, str] | None:
+    """A history in which every entry reads ID=NUMBER, as a mapping."""
+    found = [re.fullmatch(r"(.+)=(-?\d*\.?\d+)", str(one)) for one in history or ()]
+    pairs = {one[1]: one[2] for one in found if one}
+    if not pairs or _knows(nodes, [one[0] for one in found if one]):
+        return history
+    if not all(found):
+        raise ValueError("give a number for every id of the history, as in a=5,b=1, or for none")
+    return dict(zip(nodes.parse(list(pairs)).tolist(), pairs.values(), strict=True))
+
+
+def _knows(nodes: Nodes, texts: list[str]) -> bool:
+    return bool((nodes.find(nodes.parse(texts)) >= 0).any())

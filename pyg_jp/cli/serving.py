@@ -51,13 +51,14 @@ def recommend(
 ) -> None:
     """List the best new links of one, several or all sources.
 
-    For several IDS, repeat the option or part them with commas: --history a121,a445. Put --
-    before a source that begins with a dash.
+    For several IDS, repeat the option or part them with commas: --history a121,a445. A history
+    may have weights or ratings: --history a121=5,a445=1. Put -- before a source that begins with
+    a dash.
     """
     if (ids or ids_file) and (history or history_file):
         raise BadParameter("give sources or a history, not both; write a history as a121,a445")
     from pyg_jp.cli.output import Sink
-    from pyg_jp.cli.reading import gathered
+    from pyg_jp.cli.reading import gathered, graded
 
     sink = Sink(output, format, model, ids_file, history_file, candidates_file, exclude_file)
     predictor = _load(model, device)
@@ -65,7 +66,7 @@ def recommend(
     result = predictor.recommend(
         gathered(links.src, ids, ids_file),
         k,
-        history=gathered(links.dst, history, history_file),
+        history=graded(links.dst, gathered(links.dst, history, history_file)),
         candidates=gathered(links.dst, candidates, candidates_file),
         exclude=gathered(links.dst, exclude, exclude_file),
         known=known,

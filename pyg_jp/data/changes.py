@@ -43,6 +43,31 @@ def added(old: Events, new: Events, replacing: bool) -> tuple[Events, int]:
     return old.followed_by(new), fresh.num_links
 
 
+def check_same_unit(old: Events, new: Events) -> None:
+    """Times in milliseconds after times in seconds would stay the latest for ever."""
+    if old.time is None or new.time is None or not (len(old.time) and len(new.time)):
+        return
+    ours = float(old.time.max())
+    for theirs in map(float, new.time.aminmax()):
+        low, high = sorted((ours, theirs))
+        if low > 1e8 and high > 100 * low:  # Both count from 1970.
+            raise ValueError(
+                f"The model's latest time is {ours:.0f}, and a new one is {theirs:.0f}. Convert "
+                "the new times to the model's unit. Dates are read as seconds."
+            )
+
+
+def check_same_scale(old: Events, new: Events) -> None:
+    """Refuses ratings far off the scale whose middle the model has inferred."""
+    if old.neutral is None or old.weight is None or new.weight is None or not len(old.weight):
+        return
+    if (off := new.weight.abs() > 2 * old.weight.abs().max().clamp(min=old.neutral - 1)).any():
+        raise ValueError(
+            f"The rating {float(new.weight[off][0]) + old.neutral:g} is far off the model's scale, "
+            f"whose middle is {old.neutral:g}. Correct it, or fit again with `neutral_rating`."
+        )
+
+
 def removed(old: Events, gone: Events) -> tuple[Events, int]:
     """`old` without any event of the pairs in `gone`, and how many links those were."""
     lost = Links.of(gone).contains(old.index)

@@ -123,7 +123,8 @@ def _middle(stars: Tensor) -> float:
     start = 1 if high > 1 else 0
     bottom = min(rare, start)
     # One code for "no rating", such as 99 or -1, would turn every other rating's sign.
-    if usual > 1 and max(high - usual, bottom - low) >= (usual - bottom) / 2:
+    far = max(high - usual, bottom - low) >= (usual - bottom) / 2
+    if usual > 1 and (far or (low == -1 and rare > 0)):
         raise ValueError(
             f"Nearly all ratings lie between {rare:g} and {usual:g}, but they reach from {low:g} "
             f"to {high:g}. Correct those rows, or give the scale's middle as `neutral_rating`."

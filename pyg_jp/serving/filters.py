@@ -53,4 +53,6 @@ def _rows(nodes: Nodes, ids: Any) -> Tensor:
     flat = as_index(ids)
     if isinstance(ids, Mapping) or (len(flat) and isinstance(flat[0], list | set | np.ndarray)):
         raise ValueError("give a flat list of ids; only exclude may be a dict from source to ids")
+    if flat.inferred_type == "boolean":
+        raise ValueError("give ids, not a mask of True and False; select the ids with it first")
     return nodes.find(nodes.parse(flat))

@@ -156,7 +156,9 @@ class Recommender:
     def _side(self, node_type: str | None, default: str) -> str:
         sides = {self.links.src.name: "src", self.links.dst.name: "dst"}
         if node_type is not None and node_type not in sides:
-            node_type = node_type.lower()  # As a column's name was, when it became a node type.
+            node_type = str(
+                node_type
+            ).lower()  # As a column's name was, when it became a node type.
         if node_type is not None and node_type not in sides:
             raise ValueError(
                 f"node_type must be {' or '.join(map(repr, sides))}, not {node_type!r}"

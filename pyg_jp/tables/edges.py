@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from pyg_jp.checks import NoLinksError
 from pyg_jp.data.events import Events, Kind
 from pyg_jp.data.links import Links
 from pyg_jp.data.nodes import Nodes
@@ -101,7 +102,7 @@ def read_edges(
     if drop_missing:
         table = without_missing(table, "src", "dst")
     if table.frame.empty:
-        raise ValueError("The table has no links: it has no rows with ids.")
+        raise NoLinksError("The table has no links: it has no rows with ids.")
     (rows, src_ids), (cols, dst_ids) = ids_of(table, "src"), ids_of(table, "dst")
     index = np.stack([rows, cols], dtype=np.int64)
     names = [plain(table[role].name) for role in ("src", "dst")]

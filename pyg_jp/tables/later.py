@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 import torch
 
+from pyg_jp.checks import NoLinksError
 from pyg_jp.data.events import Events
 from pyg_jp.data.links import Links, events_in
 from pyg_jp.data.nodes import Nodes, as_index
@@ -28,11 +29,13 @@ _CURE = "choose the columns with `src` and `dst`"
 def read_like(model: Links, edge_type: Any, source: Any, **options: Any) -> Data | HeteroData:
     """The table as a graph of the model's kind, between its types of node and of id."""
     features = [options.pop(f"{side}_features", None) for side in ("src", "dst")]
-    if source is None:
-        none = [Nodes(nodes.name, 0, pd.Index([])) for nodes in (model.src, model.dst)]
-        table = Events(model.kind, none[0], none[1], model.index[:, :0])
-    else:
-        table = _by_name(model, source, options) or _by_position(model, source, options)
+    none = [Nodes(nodes.name, 0, pd.Index([])) for nodes in (model.src, model.dst)]
+    table = Events(model.kind, none[0], none[1], model.index[:, :0])
+    try:
+        if source is not None:
+            table = _by_name(model, source, options) or _by_position(model, source, options)
+    except NoLinksError as error:  # A quiet night is no reason for a nightly job to fail.
+        warnings.warn(str(error), stacklevel=3)
     ids = [ours.parse(its.ids) for ours, its in ((model.src, table.src), (model.dst, table.dst))]
     nodes = [_distinct(model.src, ids[0].tolist()), _distinct(model.dst, ids[1].tolist())]
     if model.kind != "bipartite":

@@ -170,3 +170,10 @@ def test_a_split_by_time_reports_known_and_new_users_apart(run, frame):
     result = run("fit plays.csv --time day --split time --holdout 0.0667 -o model --steps 1")
     assert "Measured 10 known and 3 new sources on 40 links" in result.err
     assert "known_recall" in result.out and "new_recall" in result.out
+
+
+def test_a_night_without_links_changes_nothing(run, refused, model):
+    Path("quiet.csv").write_text("user,artist\n")
+    assert "no links" in run("update model quiet.csv").err
+    assert LinkPredictor.load("model").recommend().equals(model.recommend())
+    refused("evaluate model quiet.csv")

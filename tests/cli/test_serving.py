@@ -23,6 +23,8 @@ ODD = ["=1+1", "+1", "-x", "@x", "\tx", "\rx", "a\r=1", "\x1b[2J", "\x9b0m", "[b
         ("--history a1,a5 --history a9", {"history": ["a1", "a5", "a9"]}),
         ("u0 --candidates a1,a2,a3 --exclude-file a.txt", {"src": "u0", "candidates": "a3"}),
         ("u0 --candidates-file a.txt --exclude a1", {"src": "u0", "candidates": "a2"}),
+        ("--history a1=5,a2=-0.5", {"history": {"a1": 5, "a2": -0.5}}),
+        ("u0 --exclude gone", {"src": "u0"}),
         ("--history-file a.txt", {"history": ["a1", "a2"]}),
     ],
 )
@@ -31,6 +33,12 @@ def test_recommend(run, model, line, keywords):
     Path("a.txt").write_text("a1\na2\n")
     rows = run(f"recommend model {line} --format jsonl").rows
     assert rows and rows == model.recommend(**keywords).to_dict("records")
+
+
+@pytest.mark.parametrize("text", ["artist,why\na4,banned\n", '"a4"\n', "a4 a8\n"])
+def test_a_ban_that_would_match_nothing_is_refused(refused, model, text):
+    Path("ban.csv").write_text(text)
+    assert "one id on each line" in refused("recommend model u0 --exclude-file ban.csv")
 
 
 @pytest.mark.parametrize("option", ["--ids-file", "--candidates-file"])

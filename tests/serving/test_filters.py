@@ -64,3 +64,9 @@ def test_novelty_trades_popularity_for_coverage():
 def test_a_filter_of_another_shape_is_refused(predictor, filters):
     with pytest.raises(ValueError, match="flat list of ids"):
         predictor.recommend("u0", **filters)
+
+
+@pytest.mark.parametrize("name", ["candidates", "exclude"])
+def test_a_mask_is_no_list_of_ids(predictor, name):
+    with pytest.raises(ValueError, match="not a mask"):
+        predictor.recommend("u0", **{name: PLAYS.item == "i1"})

@@ -117,3 +117,25 @@ def test_a_user_who_shares_no_like_gets_the_hits(row, updated):
     assert set(predictor.recommend("x", k=5).dst) == {f"hit{n}" for n in range(5)}
     parts = predictor.explain("x", "hit0").contribution
     assert parts.sum() == pytest.approx(float(predictor.score("x", "hit0")), abs=1e-4)
+
+
+def test_a_code_for_no_rating_does_not_move_the_middle():
+    with pytest.raises(ValueError, match="neutral_rating"):
+        LinkPredictor().fit(rated([*ratings(0.5, 5), ("u0", "i1", -1)]))
+
+
+@pytest.mark.parametrize("stars", [10, 9999, -99])
+def test_an_update_on_another_scale_is_refused(stars):
+    later = rated([("u0", "i1", stars)])
+    with pytest.raises(ValueError, match=f"rating {stars} is far off"):
+        LinkPredictor(steps=1).fit(rated(ratings())).update(later)
+    predictor = LinkPredictor(steps=1, neutral_rating=3).fit(rated(ratings())).update(later)
+    assert known(predictor, "u0")["i1"] == stars
+
+
+@pytest.mark.parametrize(("first", "later"), [(1, 1000), (1000, 1)])
+def test_times_in_another_unit_are_refused(first, later):
+    now = 1_700_000_000
+    data = rated([(*row, now * first) for row in ratings()], time="day")
+    with pytest.raises(ValueError, match="model's unit"):
+        LinkPredictor(steps=1).fit(data).update(rated([("u0", "i1", 5, now * later)], time="day"))

@@ -167,3 +167,10 @@ def test_two_writers_may_forget_the_same_user(tmp_path):
     first.forget("u1").save(path)
     second.forget("u1").update(table(("new", "i1"))).save(path)
     assert {"u1", "new"} & set(LinkPredictor.load(path).ids[0]) == {"new"}
+
+
+def test_links_that_were_not_there_to_remove_are_counted():
+    predictor = LinkPredictor(steps=1).fit(table(("a", "x"), ("a", "y"), ("b", "x")))
+    with pytest.warns(UserWarning, match="Removing 1 of 3 links"):
+        predictor.remove(table(("a", "y"), ("b", "y"), ("b", "z")))
+    assert pairs(predictor) == {("a", "x"), ("b", "x")}
