@@ -20,7 +20,7 @@ from pyg_jp.data.context import context_of
 from pyg_jp.data.events import Events
 from pyg_jp.data.grades import rated_like
 from pyg_jp.data.labels import held_out, training_events
-from pyg_jp.data.layouts import AnyData, check_not_subgraph, standard
+from pyg_jp.data.layouts import AnyData, check_same_nodes, standard
 from pyg_jp.data.links import Links
 from pyg_jp.data.sampling import with_non_links
 from pyg_jp.evaluation.baselines import BASELINES, Baseline
@@ -142,7 +142,7 @@ class LinkPredictor(Recommender):
             replace: A pair's new weight replaces its old one, in place of adding to it.
         """
         check_count("steps", steps or 0)
-        check_not_subgraph(data, self.links)
+        check_same_nodes(data, self.links)
         data = self._standard(data, self._node_types)
         data = rated_like(data, self._edge_type, self.links.neutral is not None)
         events = self._events(data)
@@ -151,7 +151,7 @@ class LinkPredictor(Recommender):
 
     def remove(self, data: AnyData) -> Self:
         """Takes the graph's links out of the model. Their nodes stay."""
-        check_not_subgraph(data, self.links)
+        check_same_nodes(data, self.links)
         directed, types = self.given["directed"], self._node_types
         data = standard(data, directed=directed, edge_type=self._edge_type, node_types=types)
         return self._change("remove", self._events(data))
@@ -168,7 +168,8 @@ class LinkPredictor(Recommender):
         The columns are found by the names that they had in training, or else are the first two.
         Without a ``source``, the graph has only the nodes of a features table.
         """
-        return read_like(self.links, self._edge_type, source, **options)
+        fitted = self.fitted
+        return read_like(fitted.links, fitted.context.tables, self._edge_type, source, **options)
 
     def evaluate(
         self,

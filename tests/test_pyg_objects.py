@@ -336,8 +336,9 @@ def test_a_stream_of_users_and_items_recommends_only_items():
 
 def test_a_stream_that_turns_out_to_have_one_kind_is_refused():
     events = stream(torch.tensor([0, 1, 2, 3]), torch.tensor([2, 3, 1, 2]))
-    with pytest.raises(ValueError, match="at both ends"):
-        LinkPredictor(steps=1).fit(events[:2]).update(events[2:])
+    for later in (events[2:], events[2:3]):
+        with pytest.raises(ValueError, match="at both ends"):
+            LinkPredictor(steps=1).fit(events[:2]).update(later)
     predictor = LinkPredictor(steps=1, directed=True).fit(events[:2]).update(events[2:])
     assert known_pairs(predictor) == pairs(events.edge_index)
 
@@ -354,6 +355,17 @@ def test_a_subgraph_without_n_id_is_refused(key):
     data.n_id = torch.arange(160)
     predictor.update(next(iter(RandomNodeLoader(data, num_parts=2, shuffle=True))))
     assert known_pairs(predictor) == known
+
+
+def test_the_features_of_a_batch_reach_their_nodes():
+    data = graphs.communities()
+    data.x, none = torch.eye(4).repeat_interleave(40, 0), data.edge_index[:, :0]
+    new = torch.eye(4)[[1, 3]]
+    whole = Data(torch.cat([data.x, new]), none)
+    batch = Data(new[[1, 0, 1]], none, n_id=torch.tensor([161, 160, 161]))
+    ours, theirs = (LinkPredictor().fit(data).update(one) for one in (batch, whole))
+    assert ours.recommend([160, 161]).equals(theirs.recommend([160, 161]))
+    assert (ours.recommend([160, 161], k=3).dst // 40).tolist() == [1, 1, 1, 3, 3, 3]
 
 
 def test_thumbs_in_the_labels_of_a_split_are_not_taken_for_likes():

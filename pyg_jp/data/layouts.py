@@ -56,10 +56,23 @@ def standard(
     return data
 
 
-def check_not_subgraph(data: AnyData, known: Links) -> None:
-    """Refuses a part of the graph, such as `RandomNodeLoader` gives, whose nodes are renumbered."""
-    stores = data.node_items() if isinstance(data, HeteroData) else []
-    stores = [(known.src.name, data)] if isinstance(data, Data) else stores
+def check_same_nodes(data: AnyData, known: Links) -> None:
+    """Refuses a later graph whose numbers seem to mean other nodes than the model's do."""
+    if isinstance(data, HeteroData):
+        _check_not_subgraph(data.node_items(), known)
+    elif isinstance(data, Data):
+        _check_not_subgraph([(known.src.name, data)], known)
+    elif isinstance(data, TemporalData) and (known.src.name, known.dst.name) == _STREAM:
+        src, dst = ({*getattr(known, end).vocabulary, *data[end].tolist()} for end in _STREAM)
+        if src & dst:
+            raise ValueError(
+                "The first events were read as users and items, since no node was at both ends, "
+                "but now some are. Fit on more events, or use `LinkPredictor(directed=True)`."
+            )
+
+
+def _check_not_subgraph(stores: list[tuple[str, Any]], known: Links) -> None:
+    """`RandomNodeLoader` and `subgraph` number nodes anew, and leave no `n_id`."""
     sizes = {nodes.name: nodes.size for nodes in (known.src, known.dst)}
     for name, store in stores:
         for key in () if "ids" in store or "n_id" in store else ("x", "node_id"):
@@ -79,14 +92,8 @@ def _of_stream(stream: TemporalData, node_types: Sequence[str] | None) -> Data |
         raise ValueError("The TemporalData lacks `src` or `dst`. Set both.")
     index = torch.stack([attrs.pop("src"), attrs.pop("dst")])
     attrs["edge_time"] = attrs.pop("t", None)
-    shared = bool(torch.isin(*index).any())
     if node_types is None:
-        node_types = () if shared else _STREAM
-    elif shared and tuple(node_types) == _STREAM:
-        raise ValueError(
-            "The first events were read as users and items, since no node was at both ends, but "
-            "here some are. Fit on more of the stream, or pass `directed=True`."
-        )
+        node_types = () if torch.isin(*index).any() else _STREAM
     if len(node_types) != 2:
         return Data(edge_index=index, **attrs)
     data = HeteroData()
@@ -128,13 +135,28 @@ def _translate(batch: Data | HeteroData, relation: Relation) -> None:
     for name, store in batch.node_items() if hetero else [("node", batch.stores[0])]:
         if not _in_place(store):
             rows[name] = own = torch.as_tensor(store["n_id"]).cpu().long()
-            for key in {"x", "n_id"} & set(store):  # They have a row for each node of the batch.
-                del store[key]
+            del store["n_id"]
             store["num_nodes"] = int(own.max()) + 1
+            if "x" in store:
+                store["x"] = _placed(store["x"], own)
     for ends, store in batch.edge_items() if hetero else [(("node",), batch.stores[0])]:
         for key in {"edge_index", *LABEL_INDICES} & set(store):
             sides = zip((ends[0], ends[-1]), store[key].cpu().long(), strict=True)
             store[key] = torch.stack([rows[n][i] if n in rows else i for n, i in sides])
+
+
+def _placed(x: Any, rows: Tensor) -> Tensor:
+    """A sparse matrix with row i of `x` at `rows[i]`. A node may be sampled more than once."""
+    if len(x) != len(rows):
+        raise ValueError(
+            f"`x` has {len(x):,} rows and `n_id` has {len(rows):,}. Give both one a node."
+        )
+    x = torch.as_tensor(x).detach().cpu()
+    first = torch.from_numpy(np.unique(rows.numpy(), return_index=True)[1])
+    x = (x[:, None] if x.dim() == 1 else x).to_sparse_coo().index_select(0, first).coalesce()
+    index = torch.cat([rows[first][x.indices()[:1]], x.indices()[1:]])
+    shape = (int(rows.max()) + 1, *x.shape[1:])
+    return torch.sparse_coo_tensor(index, x.values(), shape, check_invariants=True)
 
 
 def _mirror(relation: Relation, every: bool) -> None:

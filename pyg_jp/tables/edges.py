@@ -128,8 +128,8 @@ def read_edges(
     if time is not None:
         values["time"] = times_of(table, decimal, dayfirst, time_format)
 
-    features = [src_features, dst_features]
-    nodes, attrs = with_features(nodes, features, names, encoding, decimal, drop_missing)
+    features, keys = [src_features, dst_features], [[name] for name in names]
+    nodes, attrs = with_features(nodes, features, keys, encoding, decimal, drop_missing)
     ends = tuple(names) if directed and all(names) else ()
     tensors = {role: torch.tensor(column) for role, column in values.items()}
     neutral = None if rating is None else 0.0

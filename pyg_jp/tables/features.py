@@ -2,39 +2,39 @@
 
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
-from pandas.api.types import infer_dtype
 
 from pyg_jp.data.nodes import Nodes
-from pyg_jp.tables.doubts import ROW_NUMBER, check_not_floats
+from pyg_jp.tables.doubts import check_not_floats
 from pyg_jp.tables.encoder import encode
+from pyg_jp.tables.id_column import with_id_column
 from pyg_jp.tables.sources import Source, load
-from pyg_jp.tables.table import NoColumnError, Table, TextOptions, brief, plain, warn
+from pyg_jp.tables.table import NoColumnError, Table, TextOptions, warn
 from pyg_jp.tables.values import ids_of, without_missing
 
 _LINK_OPTION = re.compile(r"\b(sep|header|skip|comments|quotes)=")
-_NAME_IT = "Name the column of ids as the links do, or put it first under a name of its own."
 _INTEGER = re.compile(r"0|-?[1-9][0-9]*")
 
 
 def with_features(
     nodes: list[Nodes],
     sources: Sequence[Source | None],
-    keys: list[str],
+    keys: list[list[str]],
     encoding: str,
     decimal: str | None,
     drop_missing: bool,
+    trained: Sequence[Nodes] = (),
 ) -> tuple[list[Nodes], list[dict[str, Any]]]:
     """Each kind of node with those that only its features table has, and its attributes.
 
-    `sources` and `keys` hold the features table and the name of the id column at each end.
+    `sources` and `keys` hold the features table and the names of the id column at each end.
+    `trained` holds a model's nodes at each end, if the table is a later one.
     """
     nodes, attrs = list(nodes), [dict[str, Any]() for _ in nodes]
     for end, (source, option) in enumerate(zip(sources, ("src", "dst"), strict=True)):
@@ -44,10 +44,11 @@ def with_features(
         if attrs[kind]:
             raise ValueError("There is one kind of node. Pass src_features or dst_features only.")
         try:
-            names = keys if len(nodes) == 1 else [keys[end]]
-            table = _load(source, names, encoding)
+            names = [*keys[0], *keys[1]] if len(nodes) == 1 else keys[end]
+            ids = (one for own in (nodes[kind], *trained[end : end + 1]) for one in own.vocabulary)
+            table = with_id_column(_load(source, names, encoding), names, _as_text(ids).unique())
             table = without_missing(table, "id") if drop_missing else table
-            nodes[kind], attrs[kind] = _join(nodes[kind], table, names, decimal)
+            nodes[kind], attrs[kind] = _join(nodes[kind], table, decimal)
         except ValueError as error:
             cure = " Those options describe the links only, so save it as plain CSV instead."
             cure *= bool(_LINK_OPTION.search(str(error)))
@@ -64,27 +65,18 @@ def _load(source: Source, keys: list[str], encoding: str) -> Table:
     for key in filter(None, keys):
         with suppress(NoColumnError):
             return load(source, {"id": key}, options)
-    table = load(source, {"id": 0}, options)
-    for at, name in enumerate(table.frame):
-        if _letters(name) in filter(None, map(_letters, keys)):
-            return replace(table, roles={"id": at})
-    if (first := plain(str(table["id"].name))) != "id" and ROW_NUMBER.fullmatch(first):
-        raise ValueError(f"The first column, {first!r}, may only number the rows. {_NAME_IT}")
-    return table
+    return load(source, {"id": 0}, options)
 
 
-def _letters(name: object) -> str:
-    """So that movie_id is movieId."""
-    return re.sub(r"[\W_]", "", plain(name))
+def _as_text(ids: Iterable[object]) -> pd.Index:
+    """As text, 7 and "7" meet while "007" stays apart."""
+    return pd.Index(list(map(str, ids)), dtype=object)
 
 
-def _join(
-    nodes: Nodes, table: Table, keys: list[str], decimal: str | None
-) -> tuple[Nodes, dict[str, Any]]:
+def _join(nodes: Nodes, table: Table, decimal: str | None) -> tuple[Nodes, dict[str, Any]]:
     assert nodes.ids is not None
     codes, ids = ids_of(table, "id")
-    # As text, 7 and "7" meet while "007" stays apart.
-    ours, theirs = (pd.Index(list(map(str, one)), dtype=object) for one in (nodes.ids, ids))
+    ours, theirs = _as_text(nodes.ids), _as_text(ids)
     if not theirs.isin(ours).any() and theirs.str.removesuffix(".0").isin(ours).any():
         theirs = theirs.str.removesuffix(".0")  # One gap makes pandas save whole numbers so.
     check_not_floats("features'", theirs)
@@ -93,9 +85,6 @@ def _join(
     if table.sep and (key in ours or _INTEGER.fullmatch(key)):
         raise ValueError(f"The first row is that of the id {key!r}. Add a row of names above it.")
     rows = theirs.get_indexer(ours)
-    # A column that is named as the links' is meant, even if it lists only nodes without links.
-    if _letters(key) not in filter(None, map(_letters, keys)):
-        _check_key(table, ours, int((rows >= 0).sum()))
     new = np.flatnonzero(~theirs.isin(ours))
     added = theirs[new].tolist()
     if added and added[-1].lower() in ("total", "sum"):
@@ -118,17 +107,3 @@ def _join(
     frame = frame.reindex(rows).reset_index(drop=True)
     frame[key] = every if len(found) == len(rows) else every.astype(object).where(rows >= 0)
     return Nodes(nodes.name, len(every), every), {"x": x, "feature_names": names, "table": frame}
-
-
-def _check_key(table: Table, linked: pd.Index, matches: int) -> None:
-    """A column that was taken for being the first must hold the links' ids, and best of all."""
-    key, some = table["id"].name, brief(table["id"][:3].tolist())
-    if matches == 0:
-        raise ValueError(
-            f"The column {key!r} has ids such as {some}, and none of the links' ids, such as "
-            f"{brief(linked[:3].tolist())}. {_NAME_IT}"
-        )
-    for name, column in table.frame.items():
-        could = infer_dtype(column) in ("string", "integer") and column.is_unique
-        if could and column.astype(str).isin(linked).sum() > matches:
-            raise ValueError(f"{name!r} holds more of the links' ids than {key!r}. {_NAME_IT}")

@@ -26,8 +26,13 @@ _UNNAMED = ("src", "dst")
 _CURE = "choose the columns with `src` and `dst`"
 
 
-def read_like(model: Links, edge_type: Any, source: Any, **options: Any) -> Data | HeteroData:
-    """The table as a graph of the model's kind, between its types of node and of id."""
+def read_like(
+    model: Links, tables: dict[str, pd.DataFrame], edge_type: Any, source: Any, **options: Any
+) -> Data | HeteroData:
+    """The table as a graph of the model's kind, between its types of node and of id.
+
+    `tables` are the model's features tables, by side.
+    """
     features = [options.pop(f"{side}_features", None) for side in ("src", "dst")]
     none = [Nodes(nodes.name, 0, pd.Index([])) for nodes in (model.src, model.dst)]
     table = Events(model.kind, none[0], none[1], model.index[:, :0])
@@ -40,13 +45,16 @@ def read_like(model: Links, edge_type: Any, source: Any, **options: Any) -> Data
     nodes = [_distinct(model.src, ids[0].tolist()), _distinct(model.dst, ids[1].tolist())]
     if model.kind != "bipartite":
         nodes = [_distinct(model.src, ids[0].tolist() + ids[1].tolist())]
-    keys = [table.src.name.lower(), table.dst.name.lower()]
+    keys = [
+        [*_id_columns(tables.get(side), getattr(model, side)), getattr(table, side).name.lower()]
+        for side in ("src", "dst")
+    ]
     reading = (
         options.get("encoding", "utf-8"),
         options.get("decimal"),
         options.get("drop_missing", False),
     )
-    nodes, attrs = with_features(nodes, features, keys, *reading)
+    nodes, attrs = with_features(nodes, features, keys, *reading, (model.src, model.dst))
 
     src, dst = nodes[0], nodes[-1]
     index = torch.stack([src.rows(ids[0])[table.index[0]], dst.rows(ids[1])[table.index[1]]])
@@ -58,6 +66,17 @@ def read_like(model: Links, edge_type: Any, source: Any, **options: Any) -> Data
     for store, own in zip(data.node_stores, attrs, strict=True):
         store.update(own)
     return data
+
+
+def _id_columns(table: pd.DataFrame | None, nodes: Nodes) -> list[str]:
+    """The names that the ids had in a model's features table."""
+    ids = nodes.vocabulary.to_numpy(object)
+    columns = {} if table is None else {name: cells.dropna() for name, cells in table.items()}
+    return [
+        str(name)
+        for name, own in columns.items()
+        if len(own) > 0 and own.tolist() == ids[own.index].tolist()
+    ]
 
 
 def _distinct(like: Nodes, ids: list[Any]) -> Nodes:

@@ -201,7 +201,7 @@ def test_row_numbers_are_not_taken_for_ids(first, tmp_path):
     found = named(read_edges(links, dst_features=path)["filmid"])
     assert {one: own["year"] for one, own in found.items()} == {1: 1995, 7: 2001}
     path.write_text(path.read_text().replace("film_id", "movie"))
-    with pytest.raises(ValueError, match="Name the column of ids"):
+    with pytest.raises(ValueError, match="Give the ids' column"):
         read_edges(links, dst_features=path)
 
 
@@ -210,3 +210,30 @@ def test_a_later_table_may_spell_its_names_in_another_case():
     predictor = LinkPredictor(steps=1).fit(read_edges(LINKS, dst_features=first))
     predictor.update(predictor.read_edges(dst_features=pd.DataFrame({"film": [8], "Title": "Big"})))
     assert predictor.recommend("b", columns="title").title.tolist() == ["Big"]
+
+
+@pytest.mark.parametrize(
+    "other", [{"id": [1, 2, 3]}, {"rank": [1, 2, 3]}, {"item": ["Oil", "Tea", "Jam"]}]
+)
+def test_the_links_name_with_id_after_it_names_the_ids(other):
+    links = pd.DataFrame({"user": "a", "item": [1, 2, 3]})
+    table = pd.DataFrame(other | {"item_id": [3, 1, 2], "year": [1993, 1991, 1992]})
+    found = named(read_edges(links, dst_features=table)["item"])
+    assert {one: own["year"] for one, own in found.items()} == {1: 1991, 2: 1992, 3: 1993}
+
+
+def test_a_column_that_only_has_the_links_name_is_not_taken_for_ids():
+    links = pd.DataFrame({"citing": [1, 2, 3, 3], "cited": [0, 0, 1, 2]})
+    papers = pd.DataFrame({"id": [0, 1, 2, 3], "cited": [120, 14, 7, 3]})
+    with pytest.raises(ValueError, match="'id' holds more known ids than 'cited'"):
+        read_edges(links, directed=True, src_features=papers)
+
+
+def test_an_update_finds_the_ids_under_their_name_in_the_fit(tmp_path):
+    first = pd.DataFrame({"sku": [7, 8], "stock": [1, 2]})
+    LinkPredictor(steps=1).fit(read_edges(LINKS, dst_features=first)).save(tmp_path / "model")
+    predictor = LinkPredictor.load(tmp_path / "model")
+    for sku in (60, 61):
+        later = pd.DataFrame({"sku": [sku], "stock": [7]})
+        predictor.update(predictor.read_edges(dst_features=later))
+    assert predictor.ids[1] == [7, 8, 60, 61]
