@@ -24,7 +24,10 @@ def added(old: Events, new: Events, replacing: bool) -> tuple[Events, int]:
     if replacing:
         old = removed(old, new)[0]
     elif timed:
-        new = new.select(~_had(old, new) & ~_overturned(old, new))
+        if (had := _had(old, new)).any():
+            message = f"Skipping {counted(int(had.sum()), 'event')} that the model has already."
+            warnings.warn(message, stacklevel=4)
+        new = new.select(~had & ~_overturned(old, new))
     old, new = _with_same_columns(old, new)
     known, fresh = Links.of(old), Links.of(new)
     found = known.find(fresh.index)
@@ -32,12 +35,12 @@ def added(old: Events, new: Events, replacing: bool) -> tuple[Events, int]:
     if known.weight is None or fresh.weight is None or not repeats.any():
         return old.followed_by(new), int((~repeats).sum())
     if known.neutral is None:
-        turned = repeats & (known.weight[found].sign() != fresh.weight.sign())
+        turned = repeats & (known.weight[found].sign() * fresh.weight.sign() < 0)
         old = removed(old, fresh.select(turned))[0]
         if not timed and (count := int((repeats & ~turned).sum())):
             warnings.warn(
                 f"The model had {count:,} of these {counted(fresh.num_links, 'link')}, so their "
-                "weights add up. A model with times skips the events that it has.",
+                "weights add up. If both have times, events that the model has are skipped.",
                 stacklevel=4,
             )
     return old.followed_by(new), fresh.num_links
@@ -47,12 +50,12 @@ def check_same_unit(old: Events, new: Events) -> None:
     """Times in milliseconds after times in seconds would stay the latest for ever."""
     if old.time is None or new.time is None or not (len(old.time) and len(new.time)):
         return
-    ours = float(old.time.max())
+    ours = float(old.time.median())
     for theirs in map(float, new.time.aminmax()):
         low, high = sorted((ours, theirs))
         if low > 1e8 and high > 100 * low:  # Both count from 1970.
             raise ValueError(
-                f"The model's latest time is {ours:.0f}, and a new one is {theirs:.0f}. Convert "
+                f"The model's times lie around {ours:.0f}, and a new one is {theirs:.0f}. Convert "
                 "the new times to the model's unit. Dates are read as seconds."
             )
 
@@ -92,12 +95,12 @@ def without_nodes(events: Events, rows: Tensor, side: str) -> Events:
 
 
 def _had(old: Events, new: Events) -> Tensor:
-    """A mask of the new events whose pair and time an old one has. A changed rating is new."""
+    """A mask of the new events whose pair, time and any weight or rating an old one has."""
 
     def keys(events: Events) -> pd.MultiIndex:
         index = ordered(events.index) if events.kind == "undirected" else events.index
-        rated = [events.weight] * (old.neutral is not None and new.weight is not None)
-        return pd.MultiIndex.from_arrays([part.numpy() for part in (*index, events.time, *rated)])  # type: ignore[union-attr]
+        weight = [events.weight] * (old.weight is not None and new.weight is not None)
+        return pd.MultiIndex.from_arrays([part.numpy() for part in (*index, events.time, *weight)])  # type: ignore[union-attr]
 
     return torch.tensor(keys(new).isin(keys(old.select(Links.of(new).contains(old.index)))))
 

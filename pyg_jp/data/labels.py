@@ -195,7 +195,10 @@ def _later(links: Links, trained: Links) -> HeldOut:
         warnings.warn(f"Leaving out {count} of known links, which are hidden.", stacklevel=4)
     later = later.select(~again)
     if later.likes().num_links == 0:
-        raise NoLinksError("No new, positive link joins two known ids. Check the id columns.")
+        raise NoLinksError(
+            "No link is positive, between known ids, and new to the model. Check the id columns, "
+            "and note that repeats of known links are not measured."
+        )
     strange = (index[0] < 0) & (index[1] >= 0) & (links.confidences() > 0)
     strangers = torch.stack([links.index[0], index[1]])[:, strange]
     return HeldOut(trained, later, None, int(unknown.sum()), strangers)

@@ -51,8 +51,11 @@ class Filters:
 def _rows(nodes: Nodes, ids: Any) -> Tensor:
     # Unknown ids are ignored, so these would filter nothing or everything, in silence.
     flat = as_index(ids)
-    if isinstance(ids, Mapping) or (len(flat) and isinstance(flat[0], list | set | np.ndarray)):
+    nested = len(flat) and isinstance(flat[0], list | tuple | set | np.ndarray)
+    if isinstance(ids, Mapping) or (nested and not isinstance(nodes.vocabulary[0], tuple)):
         raise ValueError("give a flat list of ids; only exclude may be a dict from source to ids")
     if flat.inferred_type == "boolean":
         raise ValueError("give ids, not a mask of True and False; select the ids with it first")
+    if flat.dtype.kind == "f" and (abs(flat) >= 2**53).any():
+        raise ValueError("these ids have been rounded to floats; keep them as integers or strings")
     return nodes.find(nodes.parse(flat))

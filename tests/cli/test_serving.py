@@ -24,7 +24,7 @@ ODD = ["=1+1", "+1", "-x", "@x", "\tx", "\rx", "a\r=1", "\x1b[2J", "\x9b0m", "[b
         ("u0 --candidates a1,a2,a3 --exclude-file a.txt", {"src": "u0", "candidates": "a3"}),
         ("u0 --candidates-file a.txt --exclude a1", {"src": "u0", "candidates": "a2"}),
         ("--history a1=5,a2=-0.5", {"history": {"a1": 5, "a2": -0.5}}),
-        ("u0 --exclude gone", {"src": "u0"}),
+        ("u0 --exclude gone --exclude 'a4 III'", {"src": "u0"}),
         ("--history-file a.txt", {"history": ["a1", "a2"]}),
     ],
 )
@@ -35,7 +35,7 @@ def test_recommend(run, model, line, keywords):
     assert rows and rows == model.recommend(**keywords).to_dict("records")
 
 
-@pytest.mark.parametrize("text", ["artist,why\na4,banned\n", '"a4"\n', "a4 a8\n"])
+@pytest.mark.parametrize("text", ["artist,why\na4,banned\n", 'a8\n"a4"\n', "a4 a8\n"])
 def test_a_ban_that_would_match_nothing_is_refused(refused, model, text):
     Path("ban.csv").write_text(text)
     assert "one id on each line" in refused("recommend model u0 --exclude-file ban.csv")

@@ -67,6 +67,10 @@ def test_a_filter_of_another_shape_is_refused(predictor, filters):
 
 
 @pytest.mark.parametrize("name", ["candidates", "exclude"])
-def test_a_mask_is_no_list_of_ids(predictor, name):
-    with pytest.raises(ValueError, match="not a mask"):
-        predictor.recommend("u0", **{name: PLAYS.item == "i1"})
+@pytest.mark.parametrize(
+    ("ids", "message"),
+    [(PLAYS.item == "i1", "not a mask"), ([("u0", "i1")], "flat list"), ([2.0**62], "rounded")],
+)
+def test_what_would_filter_nothing_by_mistake_is_refused(predictor, name, ids, message):
+    with pytest.raises(ValueError, match=message):
+        predictor.recommend("u0", **{name: ids})

@@ -174,3 +174,15 @@ def test_links_that_were_not_there_to_remove_are_counted():
     with pytest.warns(UserWarning, match="Removing 1 of 3 links"):
         predictor.remove(table(("a", "y"), ("b", "y"), ("b", "z")))
     assert pairs(predictor) == {("a", "x"), ("b", "x")}
+
+
+@pytest.mark.parametrize(
+    "later", [[("a", "x", 0, 9)], [("a", "x", 7, 1)], [("a", "x", 1, 8), ("a", "x", -1, 9)]]
+)
+def test_an_update_adds_weights_as_a_fit_does(later):
+    first, options = [("a", "x", 10, 1), ("b", "y", 1, 2)], {"weight": "n", "time": "day"}
+    whole = LinkPredictor(steps=1).fit(table(*first, *later, **options))
+    updated = LinkPredictor(steps=1).fit(table(*first, **options)).update(table(*later, **options))
+    with pytest.warns(UserWarning, match=f"Skipping {len(later)} event"):
+        updated.update(table(*later, **options))
+    assert updated.links.to_frame().equals(whole.links.to_frame())
