@@ -27,6 +27,7 @@ SMALLER = {
     "examples/lastfm.py": "--steps 2 --seeds 2 --methods mf auto",
     "examples/ogb_link.py": """--runs 2 --settings '{"steps": 2}'""",
     "benchmarks/context.py": "--only next",
+    "benchmarks/devices.py": "--only LastFM --seeds 1 --devices cpu",
     "benchmarks/ogb_sizes.py": "--only ogbl-collab --share 0.005",
     "benchmarks/peers.py": "--only LastFM",
     "benchmarks/reading.py": "--rows 2000",
