@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import torch
 
 from pyg_jp.checks import NoLinksError
@@ -127,6 +128,9 @@ def read_edges(
         doubts.check_not_stars(values["weight"])
     if time is not None:
         values["time"] = times_of(table, decimal, dayfirst, time_format)
+    # Merging the links then needs no new memory, which the system is slow to hand out.
+    del table, rows, cols
+    pa.default_memory_pool().release_unused()
 
     features, keys = [src_features, dst_features], [[name] for name in names]
     nodes, attrs = with_features(nodes, features, keys, encoding, decimal, drop_missing)
