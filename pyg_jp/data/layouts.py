@@ -14,9 +14,9 @@ from pyg_jp.data.grades import name_strength, with_found_ratings
 from pyg_jp.data.keys import encode
 from pyg_jp.data.links import Links
 from pyg_jp.data.relation import LABEL_INDICES, Relation, relation_of
+from pyg_jp.data.streams import check_still_two_kinds, graph_of_stream
 
 AnyData: TypeAlias = Data | HeteroData | TemporalData
-_STREAM = ("src", "dst")
 _COLUMNS = ("edge_weight", "edge_rating", "edge_time")
 
 
@@ -38,7 +38,7 @@ def standard(
         raise ValueError("Give `weight_attr` or `rating_attr`, not both.")
     stream = isinstance(data, TemporalData)
     if stream:
-        data = _of_stream(data, () if directed and node_types is None else node_types)
+        data = graph_of_stream(data, directed, node_types)
     # Anything but a graph is refused later, by `relation_of`.
     batch = any("n_id" in store for store in getattr(data, "node_stores", ()))
     if not (stream or batch or weight_attr or rating_attr):
@@ -62,13 +62,8 @@ def check_same_nodes(data: AnyData, known: Links) -> None:
         _check_not_subgraph(data.node_items(), known)
     elif isinstance(data, Data):
         _check_not_subgraph([(known.src.name, data)], known)
-    elif isinstance(data, TemporalData) and (known.src.name, known.dst.name) == _STREAM:
-        src, dst = ({*getattr(known, end).vocabulary, *data[end].tolist()} for end in _STREAM)
-        if src & dst:
-            raise ValueError(
-                "The first events were read as users and items, since no node was at both ends, "
-                "but now some are. Fit on more events, or use `LinkPredictor(directed=True)`."
-            )
+    elif isinstance(data, TemporalData):
+        check_still_two_kinds(data, known)
 
 
 def _check_not_subgraph(stores: list[tuple[str, Any]], known: Links) -> None:
@@ -82,26 +77,6 @@ def _check_not_subgraph(stores: list[tuple[str, Any]], known: Links) -> None:
                     f"{name!r}, so this may be a subgraph that numbers them anew. Set `n_id` to "
                     "each node's index in the whole graph."
                 )
-
-
-def _of_stream(stream: TemporalData, node_types: Sequence[str] | None) -> Data | HeteroData:
-    """Streams such as JODIE's number users and items in one range, and no node is at both ends."""
-    # In a batch of events, `src` and `dst` are global already, and `n_id` only lists them.
-    attrs = {key: value for key, value in stream.to_dict().items() if key != "n_id"}
-    if not {"src", "dst"} <= attrs.keys():
-        raise ValueError("The TemporalData lacks `src` or `dst`. Set both.")
-    index = torch.stack([attrs.pop("src"), attrs.pop("dst")])
-    attrs["edge_time"] = attrs.pop("t", None)
-    if node_types is None:
-        node_types = () if torch.isin(*index).any() else _STREAM
-    if len(node_types) != 2:
-        return Data(edge_index=index, **attrs)
-    data = HeteroData()
-    for name, nodes in zip(node_types, index, strict=True):
-        ids, nodes[:] = nodes.unique(return_inverse=True)
-        data[name].update({"ids": ids.tolist(), "num_nodes": len(ids)})
-    data[node_types[0], "to", node_types[1]].update(attrs | {"edge_index": index})
-    return data
 
 
 def _drop_foreign_labels(batch: Data | HeteroData) -> bool:

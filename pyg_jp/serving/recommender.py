@@ -155,12 +155,10 @@ class Recommender:
 
     def _side(self, node_type: str | None, default: str) -> str:
         sides = {self.links.src.name: "src", self.links.dst.name: "dst"}
-        if node_type is not None and node_type not in sides:
-            node_type = str(
-                node_type
-            ).lower()  # As a column's name was, when it became a node type.
-        if node_type is not None and node_type not in sides:
-            raise ValueError(
-                f"node_type must be {' or '.join(map(repr, sides))}, not {node_type!r}"
-            )
-        return default if node_type is None else sides[node_type]
+        if node_type is None:
+            return default
+        # A column's name lost its capitals when it became a node type.
+        name = node_type if node_type in sides else str(node_type).lower()
+        if name not in sides:
+            raise ValueError(f"node_type must be {' or '.join(map(repr, sides))}, not {name!r}")
+        return sides[name]

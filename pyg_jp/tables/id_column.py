@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import cache
 
 import pandas as pd
 from pandas.api.types import is_scalar
@@ -17,6 +18,7 @@ def with_id_column(table: Table, names: list[str], known: pd.Index) -> Table:
     frame = table.frame
     labels = [_letters(label) for label in frame]
 
+    @cache
     def matches(at: int) -> int:
         cells = frame.iloc[:, at]
         if not all(map(is_scalar, cells[:1])):  # Lists are no ids, and slow to print.

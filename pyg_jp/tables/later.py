@@ -45,6 +45,7 @@ def read_like(
     nodes = [_distinct(model.src, ids[0].tolist()), _distinct(model.dst, ids[1].tolist())]
     if model.kind != "bipartite":
         nodes = [_distinct(model.src, ids[0].tolist() + ids[1].tolist())]
+    tables = tables if any(one is not None for one in features) else {}  # They are dear to scan.
     keys = [
         [*_id_columns(tables.get(side), getattr(model, side)), getattr(table, side).name.lower()]
         for side in ("src", "dst")

@@ -54,7 +54,7 @@ def load(source: Source, choice: Choice, options: TextOptions) -> Table:
     if content.startswith(_ZIP) and b"xl/workbook.xml" in content:
         return from_text(_sheet(content, limit), choice, replace(options, sep=",", quotes=True))
     text = _decoded(_unpacked(content, limit), options.encoding)
-    del content
+    del content  # It is as large as the text.
     if options.sep or not re.match(r'\s*(\[\s*\{|\{)\s*"', text):
         return from_text(text, choice, options)
     if text.lstrip().startswith("{"):  # As one array, whose lines keep their numbers.

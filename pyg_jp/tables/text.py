@@ -88,11 +88,9 @@ def _links(
         f"does not fit: expected {width} cells, found {found} with {sep=}. Correct it, or quote "
         f"cells that hold the separator.{'' if named else LISTS}",
     )
-    part = (
-        (part if links.all() else part[links])
-        .reindex(columns=list(map(str, range(width))))
-        .astype(TEXT)
-    )
-    alike = pd.DataFrame({at: part[at] == str(names[int(at)]) for at in part}, dtype=bool)
-    refuse(alike.all(axis=1) & named, "repeats the header. Delete it.")
+    part = part if links.all() else part[links]  # Selecting would copy every cell.
+    part = part.reindex(columns=list(map(str, range(width)))).astype(TEXT)
+    if named:
+        alike = pd.DataFrame({at: part[at] == names[int(at)] for at in part}, dtype=bool)
+        refuse(alike.all(axis=1), "repeats the header. Delete it.")
     return part, notes.index[notes].tolist()
