@@ -25,7 +25,7 @@ from torch_geometric.data import HeteroData
 from pyg_jp import LinkPredictor
 from pyg_jp.data.labels import training_links
 from pyg_jp.data.neighbours import Neighbours
-from pyg_jp.ranking import rank
+from pyg_jp.scorers.ranking import rank
 
 Method = Callable[[HeteroData], pd.DataFrame]
 OURS: dict[str, dict[str, Any]] = {

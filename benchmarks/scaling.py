@@ -9,7 +9,7 @@ from common import in_new_process, show, timed
 from torch_geometric.data import HeteroData
 
 from pyg_jp import LinkPredictor
-from pyg_jp.training import memory
+from pyg_jp.model import memory
 
 
 def generate(links: int) -> HeteroData:

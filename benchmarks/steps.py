@@ -12,9 +12,9 @@ from pyg_jp import JustPropagate, LinkPredictor
 from pyg_jp.datasets import Gowalla
 from pyg_jp.nn.sampling import group_count
 from pyg_jp.ops.memory import recycling
+from pyg_jp.ops.sharding import Shards
 from pyg_jp.ops.sparse import product
-from pyg_jp.training.loop import Run
-from pyg_jp.training.sharding import Shards
+from pyg_jp.signals.embedding.loop import Run
 
 
 @torch.no_grad()

@@ -15,7 +15,6 @@ from pyg_jp.checkpoints.autosave import Autosave
 from pyg_jp.checkpoints.checkpoint import Checkpoint
 from pyg_jp.checkpoints.file import checksum_of
 from pyg_jp.checkpoints.journal import Journal, turn
-from pyg_jp.checks import check_count
 from pyg_jp.data.context import context_of
 from pyg_jp.data.events import Events
 from pyg_jp.data.grades import rated_like
@@ -26,17 +25,18 @@ from pyg_jp.data.sampling import with_non_links
 from pyg_jp.evaluation.baselines import BASELINES, Baseline
 from pyg_jp.evaluation.report import Report
 from pyg_jp.evaluation.validation import CustomMetric, validation_of
-from pyg_jp.fitting import Fit
+from pyg_jp.model.defaults import choose
+from pyg_jp.model.fitting import Fit
+from pyg_jp.model.tuning import BUDGET
+from pyg_jp.model.updating import Update
 from pyg_jp.nn.method import Method
+from pyg_jp.ops.checks import check_count
+from pyg_jp.ops.sharding import Shards, checked_device
 from pyg_jp.serving.recommender import PathLike, Recommender
 from pyg_jp.settings import checked_names, takes_settings
+from pyg_jp.signals.embedding.history import History
+from pyg_jp.signals.embedding.loop import Callback
 from pyg_jp.tables.later import read_like
-from pyg_jp.training.defaults import choose
-from pyg_jp.training.history import History
-from pyg_jp.training.loop import Callback
-from pyg_jp.training.sharding import Shards, checked_device
-from pyg_jp.training.tuning import BUDGET
-from pyg_jp.updating import Update
 
 
 @takes_settings

@@ -6,8 +6,8 @@ import textwrap
 from dataclasses import dataclass, field, fields
 from typing import Any, TypeVar
 
-from pyg_jp.checks import check_choice, check_count, check_number
 from pyg_jp.nn.method import Method, Norm
+from pyg_jp.ops.checks import check_choice, check_count, check_number
 
 T = TypeVar("T")
 

@@ -12,7 +12,6 @@ from torch_geometric.data import Data, HeteroData
 from torch_geometric.transforms import BaseTransform
 from torch_geometric.typing import EdgeType
 
-from pyg_jp.checks import NoLinksError
 from pyg_jp.data import partition
 from pyg_jp.data.events import Events
 from pyg_jp.data.labels import HeldOut
@@ -23,6 +22,7 @@ from pyg_jp.data.relation import RULE, relation_of
 from pyg_jp.data.sampling import sample_non_links
 from pyg_jp.data.side_split import trim_others
 from pyg_jp.data.writing import write_split
+from pyg_jp.ops.checks import NoLinksError
 
 Rule = Literal["random", "source", "leave_one_out", "latest", "time"]
 

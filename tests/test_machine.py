@@ -4,9 +4,10 @@ import graphs
 import pytest
 import torch
 
-from pyg_jp import JustPropagate, LinkPredictor, PropagationConv, machine
-from pyg_jp.training import memory
-from pyg_jp.training.sharding import Shards
+from pyg_jp import JustPropagate, LinkPredictor, PropagationConv
+from pyg_jp.model import memory
+from pyg_jp.ops import machine
+from pyg_jp.ops.sharding import Shards
 
 V2 = {
     "job/memory.max": "9000",

@@ -195,7 +195,7 @@ def test_a_fit_beyond_memory_is_refused_with_the_estimate():
 
 
 def test_progress_shows_on_a_terminal_only(splits, capsys, monkeypatch):
-    monkeypatch.setattr("pyg_jp.training.loop.BAR_DELAY", 0)
+    monkeypatch.setattr("pyg_jp.signals.embedding.loop.BAR_DELAY", 0)
     LinkPredictor(steps=2).fit(splits[0])
     assert capsys.readouterr() == ("", "")
     monkeypatch.setattr("sys.stderr.isatty", lambda: True)

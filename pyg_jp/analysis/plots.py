@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import pandas as pd
 
-from pyg_jp.checks import check_choice
-from pyg_jp.training.history import History
+from pyg_jp.ops.checks import check_choice
+from pyg_jp.signals.embedding.history import History
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

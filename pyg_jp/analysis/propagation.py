@@ -11,14 +11,14 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import shortest_path
 from torch import Tensor
 
-from pyg_jp.checks import check_count
-from pyg_jp.nn.build import model_of
 from pyg_jp.nn.graph import Graph
 from pyg_jp.nn.kernel import Observer, Sign
+from pyg_jp.ops.checks import check_count
+from pyg_jp.ops.sharding import Shards
 from pyg_jp.predictor import LinkPredictor
 from pyg_jp.scorers.factors import Factors
-from pyg_jp.training.loop import Run
-from pyg_jp.training.sharding import Shards
+from pyg_jp.signals.embedding.build import model_of
+from pyg_jp.signals.embedding.loop import Run
 
 
 def balance(predictor: LinkPredictor, samples: int = 200_000, seed: int = 0) -> pd.DataFrame:

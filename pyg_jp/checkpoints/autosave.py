@@ -7,12 +7,12 @@ from typing import Any
 
 from pyg_jp.checkpoints.checkpoint import Checkpoint
 from pyg_jp.checkpoints.file import check_writable
-from pyg_jp.checks import check_count
 from pyg_jp.data.features import Context
 from pyg_jp.data.labels import HeldOut
 from pyg_jp.data.links import Links
+from pyg_jp.ops.checks import check_count
+from pyg_jp.ops.sharding import Shards
 from pyg_jp.settings import Settings
-from pyg_jp.training.sharding import Shards
 
 
 @dataclass(frozen=True)

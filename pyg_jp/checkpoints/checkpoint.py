@@ -13,11 +13,11 @@ from pyg_jp.data.events import Events
 from pyg_jp.data.features import Context, Features
 from pyg_jp.data.links import Links
 from pyg_jp.data.matrices import check_matrices, from_tensors, to_tensors
-from pyg_jp.fitted import Fitted, Lessons
-from pyg_jp.scorers.embedding import Restored
+from pyg_jp.model.fitted import Fitted, Lessons
 from pyg_jp.settings import Settings, checked_names
 from pyg_jp.signals.base import Evidence
-from pyg_jp.training.history import History, Progress
+from pyg_jp.signals.embedding.history import History, Progress
+from pyg_jp.signals.embedding.scorer import Restored
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, BadParameter, Option
 
-from pyg_jp.checks import check_choice
+from pyg_jp.ops.checks import check_choice
 from pyg_jp.settings import MEANINGS
 
 Format = Literal["table", "csv", "jsonl", "parquet"]

@@ -14,10 +14,10 @@ import pandas as pd
 import pyarrow as pa
 from pandas.api.types import is_numeric_dtype
 
-from pyg_jp.checks import counted
 from pyg_jp.cli.messages import note, printable, rank
 from pyg_jp.cli.options import Format
 from pyg_jp.files import replacing
+from pyg_jp.ops.checks import counted
 
 _SUFFIXES: dict[str, Format] = {
     ".csv": "csv",

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Argument, BadParameter, Option
 
 import pyg_jp
-from pyg_jp.checks import NoLinksError, counted
 from pyg_jp.cli.messages import note, rank
 from pyg_jp.cli.options import (
     Baselines,
@@ -21,6 +20,7 @@ from pyg_jp.cli.options import (
     Table,
     grouped,
 )
+from pyg_jp.ops.checks import NoLinksError, counted
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -7,11 +7,11 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from pyg_jp.checks import counted
 from pyg_jp.data.events import Events
-from pyg_jp.data.keys import ordered
 from pyg_jp.data.links import Links
 from pyg_jp.data.nodes import Nodes
+from pyg_jp.ops.checks import counted
+from pyg_jp.ops.keys import ordered
 
 
 def added(old: Events, new: Events, replacing: bool) -> tuple[Events, int]:

@@ -10,8 +10,8 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from pyg_jp.data.keys import take
 from pyg_jp.data.nodes import Nodes
+from pyg_jp.ops.keys import take
 
 if TYPE_CHECKING:
     from torch_geometric.data import Data, HeteroData

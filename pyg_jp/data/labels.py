@@ -11,13 +11,13 @@ from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 from torch_geometric.typing import EdgeType
 
-from pyg_jp.checks import NoLinksError, counted
 from pyg_jp.data.events import Events
 from pyg_jp.data.grades import FOUND, appended_negatives, lost_stars, rated_like
-from pyg_jp.data.keys import take
 from pyg_jp.data.links import Links, events_in
 from pyg_jp.data.nodes import Nodes, UnknownIdError
 from pyg_jp.data.relation import ROLE, Relation, relation_of, reverses_of
+from pyg_jp.ops.checks import NoLinksError, counted
+from pyg_jp.ops.keys import take
 
 AnyEvents = TypeVar("AnyEvents", bound=Events)
 

@@ -11,10 +11,10 @@ from torch_geometric.data import Data, HeteroData, TemporalData
 from torch_geometric.typing import EdgeType
 
 from pyg_jp.data.grades import name_strength, with_found_ratings
-from pyg_jp.data.keys import encode
 from pyg_jp.data.links import Links
 from pyg_jp.data.relation import LABEL_INDICES, Relation, relation_of
 from pyg_jp.data.streams import check_still_two_kinds, graph_of_stream
+from pyg_jp.ops.keys import encode
 
 AnyData: TypeAlias = Data | HeteroData | TemporalData
 _COLUMNS = ("edge_weight", "edge_rating", "edge_time")

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
-from pyg_jp.checks import counted
 from pyg_jp.data.events import Events, Kind
-from pyg_jp.data.keys import decode, encode, locate, merge, ordered
+from pyg_jp.ops.checks import counted
+from pyg_jp.ops.keys import decode, encode, locate, merge, ordered
 
 if TYPE_CHECKING:
     from torch_geometric.data import Data, HeteroData

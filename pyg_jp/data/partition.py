@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Generator, Tensor
 
-from pyg_jp.checks import NoLinksError
 from pyg_jp.data.events import Events
 from pyg_jp.data.links import Links
+from pyg_jp.ops.checks import NoLinksError
 
 TRAIN, VAL, TEST = range(3)
 

@@ -13,9 +13,9 @@ from torch_geometric import EdgeIndex, Index
 from torch_geometric.data import Data, HeteroData
 from torch_geometric.typing import EdgeType
 
-from pyg_jp.data.keys import encode
 from pyg_jp.data.nodes import Nodes, as_index
-from pyg_jp.machine import check_memory
+from pyg_jp.ops.keys import encode
+from pyg_jp.ops.machine import check_memory
 
 #: The attribute in which `LinkSplit` and the data sets record "train", "val" or "test".
 ROLE = "split_role"

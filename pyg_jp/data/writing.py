@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 
-from pyg_jp.data.keys import encode, locate
 from pyg_jp.data.labels import HeldOut
 from pyg_jp.data.links import Links
 from pyg_jp.data.relation import ROLE, Relation, reverses_of
+from pyg_jp.ops.keys import encode, locate
 
 # Other views of the whole graph, which would still hold the held-out links.
 _STALE = ("adj", "adj_t", "num_edges")

@@ -14,10 +14,10 @@ from pyg_jp.data.links import Links
 from pyg_jp.data.nodes import Nodes
 from pyg_jp.data.relation import Relation
 from pyg_jp.datasets.ogb_loader import Folder, import_ogb
+from pyg_jp.model import memory
+from pyg_jp.model.defaults import choose
+from pyg_jp.ops.sharding import Shards
 from pyg_jp.predictor import LinkPredictor
-from pyg_jp.training import memory
-from pyg_jp.training.defaults import choose
-from pyg_jp.training.sharding import Shards
 
 NAMES = ("ogbl-ddi", "ogbl-collab", "ogbl-ppa", "ogbl-citation2", "ogbl-vessel")
 

@@ -17,7 +17,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from pyg_jp.machine import check_memory
+from pyg_jp.ops.machine import check_memory
 
 _PARTS = ("train", "valid", "test")
 

@@ -7,8 +7,8 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor
 
-from pyg_jp.checks import check_choice
 from pyg_jp.data.links import Links
+from pyg_jp.ops.checks import check_choice
 from pyg_jp.ops.csr import one_row, row_products, times_dense
 from pyg_jp.ops.topk import CHUNK
 from pyg_jp.scorers.base import Newcomer, Scorer, Share

@@ -10,8 +10,8 @@ from pyg_jp.data.labels import HeldOut
 from pyg_jp.data.links import Links
 from pyg_jp.data.neighbours import Neighbours
 from pyg_jp.evaluation.metrics import RANKING, catalogue_metrics, pair_metrics, ranking_metrics
-from pyg_jp.ranking import rank
 from pyg_jp.scorers.base import Scorer
+from pyg_jp.scorers.ranking import rank
 
 #: What is reported for known and for new sources apart.
 APART = ["recall", "ndcg"]

@@ -7,14 +7,14 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from pyg_jp.checks import NoLinksError
 from pyg_jp.data.labels import HeldOut
 from pyg_jp.data.neighbours import Neighbours
 from pyg_jp.data.sampling import with_non_links
 from pyg_jp.evaluation.metrics import RANKING, pair_metrics, ranking_metrics
-from pyg_jp.ranking import rank
+from pyg_jp.ops.checks import NoLinksError
 from pyg_jp.scorers.base import Scorer
-from pyg_jp.training.loop import Validation
+from pyg_jp.scorers.ranking import rank
+from pyg_jp.signals.embedding.loop import Validation
 
 #: A function of ``score(src, dst)``, which takes node indices. Higher is better.
 CustomMetric = Callable[[Callable[[Tensor, Tensor], Tensor]], float]

@@ -9,13 +9,13 @@ from torch_geometric import EdgeIndex
 from torch_geometric.nn import MessagePassing
 from torch_geometric.typing import Adj, OptTensor, PairTensor
 
-from pyg_jp.checks import check_number
 from pyg_jp.nn import losses, weights
 from pyg_jp.nn.edges import checked_edges
 from pyg_jp.nn.graph import Graph
 from pyg_jp.nn.kernel import Kernel, Observer
 from pyg_jp.nn.method import Method
 from pyg_jp.nn.score import Score
+from pyg_jp.ops.checks import check_number
 from pyg_jp.ops.precision import widened
 from pyg_jp.ops.sparse import Matrix, product
 

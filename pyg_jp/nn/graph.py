@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 from torch_geometric.typing import Adj
 
-from pyg_jp.checks import check_count
 from pyg_jp.nn.edges import checked_edges
 from pyg_jp.nn.method import Norm
+from pyg_jp.ops.checks import check_count
 from pyg_jp.ops.pairs import Pairs
 from pyg_jp.ops.sparse import Matrix, Pattern
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from pyg_jp.checks import check_choice, check_count, check_number
+from pyg_jp.ops.checks import check_choice, check_count, check_number
 
 Norm = Literal["symmetric", "row", "none"]
 PRESETS = ("mf", "line", "deepwalk", "lightgcn")

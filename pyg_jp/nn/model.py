@@ -11,7 +11,6 @@ from torch_geometric.nn import LightGCN
 from torch_geometric.typing import Adj, OptTensor
 from torch_geometric.utils import is_sparse, to_edge_index
 
-from pyg_jp.checks import DivergenceError, check_choice, check_count, check_number
 from pyg_jp.nn.conv import PropagationConv, Step
 from pyg_jp.nn.edges import checked_edges
 from pyg_jp.nn.graph import Graph
@@ -20,6 +19,7 @@ from pyg_jp.nn.method import Method
 from pyg_jp.nn.objective import Objective
 from pyg_jp.nn.sampling import seeded
 from pyg_jp.nn.score import AllReduce, Score, alone
+from pyg_jp.ops.checks import DivergenceError, check_choice, check_count, check_number
 from pyg_jp.ops.precision import no_autocast
 from pyg_jp.ops.topk import score_rows, top_k
 

@@ -7,12 +7,12 @@ from torch import Generator, Tensor
 from torch_geometric.typing import Adj, OptTensor
 from torch_geometric.utils import is_sparse
 
-from pyg_jp.checks import check_choice, check_count, check_number
-from pyg_jp.data.keys import locate
 from pyg_jp.nn import losses, sampling, weights
 from pyg_jp.nn.conv import PropagationConv
 from pyg_jp.nn.graph import Graph, check_crossing
 from pyg_jp.nn.kernel import Kernel
+from pyg_jp.ops.checks import check_choice, check_count, check_number
+from pyg_jp.ops.keys import locate
 from pyg_jp.ops.pairs import Pairs
 from pyg_jp.ops.topk import fast_dtype
 

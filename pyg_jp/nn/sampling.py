@@ -7,8 +7,8 @@ import torch.distributed as dist
 import torch.nn.functional as F
 from torch import Generator, Tensor
 
-from pyg_jp.data.keys import locate
 from pyg_jp.nn.graph import Graph
+from pyg_jp.ops.keys import locate
 from pyg_jp.ops.pairs import Pairs
 from pyg_jp.ops.sparse import Matrix
 from pyg_jp.ops.topk import fast_width

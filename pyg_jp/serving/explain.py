@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from pyg_jp.fitted import Fitted
+from pyg_jp.model.fitted import Fitted
 from pyg_jp.ops.precision import no_autocast
 
 

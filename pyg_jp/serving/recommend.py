@@ -11,13 +11,13 @@ import torch.nn.functional as F
 from pandas.api.types import is_integer_dtype, is_numeric_dtype
 from torch import Tensor
 
-from pyg_jp.checks import counted
 from pyg_jp.data.nodes import Nodes, as_index
-from pyg_jp.fitted import Fitted
+from pyg_jp.model.fitted import Fitted
+from pyg_jp.ops.checks import counted
 from pyg_jp.ops.precision import no_autocast
-from pyg_jp.ranking import search
 from pyg_jp.scorers.base import Newcomer, Scorer
 from pyg_jp.scorers.factors import Factors
+from pyg_jp.scorers.ranking import search
 from pyg_jp.serving.filters import Filters
 
 #: A Series with one of these names holds no ids.

@@ -13,15 +13,15 @@ import torch
 from torch import Tensor
 
 from pyg_jp.checkpoints.checkpoint import Checkpoint
-from pyg_jp.checks import check_count, check_number
 from pyg_jp.data.links import Links
-from pyg_jp.fitted import Fitted
+from pyg_jp.model.calibration import probabilities
+from pyg_jp.model.fitted import Fitted
+from pyg_jp.ops.checks import check_count, check_number
+from pyg_jp.ops.sharding import checked_device
 from pyg_jp.serving import recommend
 from pyg_jp.serving.explain import explain
 from pyg_jp.serving.filters import Filters
 from pyg_jp.serving.summary import summary, weights_by_signal
-from pyg_jp.training.calibration import probabilities
-from pyg_jp.training.sharding import checked_device
 
 PathLike = str | os.PathLike[str]
 

@@ -1,7 +1,7 @@
 """What a fit used, in words."""
 
-from pyg_jp.checks import counted
-from pyg_jp.fitted import Fitted, weighted_terms
+from pyg_jp.model.fitted import Fitted, weighted_terms
+from pyg_jp.ops.checks import counted
 
 
 def weights_by_signal(fitted: Fitted) -> dict[str, float]:

@@ -14,9 +14,9 @@ from pyg_jp.data.features import Features
 from pyg_jp.data.links import Links
 from pyg_jp.data.matrices import from_tensors, to_tensors
 from pyg_jp.scorers.base import Newcomer, Scorer
-from pyg_jp.scorers.embedding import Embedding
 from pyg_jp.scorers.overlap import Overlap
 from pyg_jp.settings import Settings
+from pyg_jp.signals.embedding.scorer import Embedding
 from pyg_jp.signals.vectors import Vectors, telling, vectors_of
 
 #: The sources whose rows tell how large an overlap usually is.

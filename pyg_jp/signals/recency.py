@@ -15,7 +15,7 @@ from pyg_jp.scorers.base import Newcomer, Scorer
 from pyg_jp.scorers.factors import Factors
 from pyg_jp.scorers.per_node import PerNode
 from pyg_jp.signals.base import Evidence, Term, signal
-from pyg_jp.signals.embedding import completed
+from pyg_jp.signals.embedding.estimator import completed
 from pyg_jp.signals.features import mean_direction
 
 #: A link with n later ones weighs (1 + n)^-FADING, which suits short and long histories alike.

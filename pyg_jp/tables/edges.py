@@ -10,10 +10,10 @@ import pandas as pd
 import pyarrow as pa
 import torch
 
-from pyg_jp.checks import NoLinksError
 from pyg_jp.data.events import Events, Kind
 from pyg_jp.data.links import Links
 from pyg_jp.data.nodes import Nodes
+from pyg_jp.ops.checks import NoLinksError
 from pyg_jp.tables import doubts
 from pyg_jp.tables.features import with_features
 from pyg_jp.tables.sources import Source, load

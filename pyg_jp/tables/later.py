@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 import torch
 
-from pyg_jp.checks import NoLinksError
 from pyg_jp.data.events import Events
 from pyg_jp.data.links import Links, events_in
 from pyg_jp.data.nodes import Nodes, as_index
 from pyg_jp.data.relation import relation_of
+from pyg_jp.ops.checks import NoLinksError
 from pyg_jp.tables.edges import read_edges
 from pyg_jp.tables.features import with_features
 from pyg_jp.tables.table import NoColumnError, SameNameError

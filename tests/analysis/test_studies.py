@@ -5,7 +5,7 @@ import pytest
 
 from pyg_jp import LinkPredictor
 from pyg_jp.analysis import ablation, compare, initial_scales, normalizations
-from pyg_jp.checks import DivergenceError
+from pyg_jp.ops.checks import DivergenceError
 
 
 def test_compare_chooses_on_validation_and_averages_the_test_over_seeds(splits):

@@ -7,8 +7,8 @@ import torch
 
 from pyg_jp import LinkPredictor, read_edges
 from pyg_jp.data.links import links_of
-from pyg_jp.training import tuning
-from pyg_jp.training.loop import Run, Validation
+from pyg_jp.model import tuning
+from pyg_jp.signals.embedding.loop import Run, Validation
 from pyg_jp.transforms import LinkSplit
 
 FIT = "fit plays.csv --dim 8 --steps 20 --format jsonl"

@@ -8,9 +8,9 @@ import pytest
 import torch
 from ogb_folders import SPLIT_FOLDERS, write_ogb_folder
 
-from pyg_jp import machine
 from pyg_jp.datasets import OGBLinks
-from pyg_jp.training import memory
+from pyg_jp.model import memory
+from pyg_jp.ops import machine
 
 TABLE = torch.rand(120, 120, generator=torch.Generator().manual_seed(0))
 

@@ -12,8 +12,8 @@ from scipy.optimize import approx_fprime
 from torch.testing import assert_close
 
 from pyg_jp import JustPropagate, LinkPredictor, read_edges
+from pyg_jp.model import weighing
 from pyg_jp.signals.base import terms_of
-from pyg_jp.training import weighing
 from pyg_jp.transforms import LinkSplit
 
 

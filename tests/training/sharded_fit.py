@@ -19,8 +19,8 @@ from pyg_jp import LinkPredictor
 from pyg_jp.checkpoints.checkpoint import Checkpoint
 from pyg_jp.evaluation.metrics import catalogue_metrics, ranking_metrics
 from pyg_jp.nn.sampling import seeded
-from pyg_jp.training.loop import Run
-from pyg_jp.training.sharding import Shards
+from pyg_jp.ops.sharding import Shards
+from pyg_jp.signals.embedding.loop import Run
 from pyg_jp.transforms import LinkSplit
 
 CASES = {

@@ -6,7 +6,7 @@ import torch
 from pyg_jp import LinkPredictor, read_edges
 from pyg_jp.data.links import links_of
 from pyg_jp.datasets import LastFM2K
-from pyg_jp.training.decay import noise_edge
+from pyg_jp.signals.embedding.decay import noise_edge
 from pyg_jp.transforms import LinkSplit
 
 
@@ -91,7 +91,7 @@ def test_trials_on_held_out_links_hand_back_the_decay_for_all():
 @pytest.mark.parametrize("given", [{}, {"weight_decay": 0.05}])
 def test_tuning_gives_each_depth_its_own_decay(given, monkeypatch):
     moves = [[lambda _: {"num_layers": 1}]]
-    monkeypatch.setattr("pyg_jp.training.tuning._moves", lambda _: moves)
+    monkeypatch.setattr("pyg_jp.model.tuning._moves", lambda _: moves)
     train, val, _ = LinkSplit(0.2, 0.0)(graphs.tastes())
     trials = LinkPredictor(steps=2, **given).fit(train, val, tune=True).trials
     assert trials.num_layers[1] == 1

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from pyg_jp import LinkPredictor, PropagationConv, read_edges
-from pyg_jp.training import loop
+from pyg_jp.signals.embedding import loop
 from pyg_jp.transforms import LinkSplit
 
 

@@ -9,8 +9,8 @@ from torch_geometric.transforms import RandomLinkSplit
 
 from pyg_jp import JustPropagate, LinkPredictor, PropagationConv, read_edges
 from pyg_jp.analysis import balance, step_matrices
-from pyg_jp.training.loop import Run
-from pyg_jp.training.sharding import Shards
+from pyg_jp.ops.sharding import Shards
+from pyg_jp.signals.embedding.loop import Run
 from pyg_jp.transforms import LinkSplit
 
 GPU = "cuda"

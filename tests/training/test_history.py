@@ -6,9 +6,9 @@ from torch_geometric.data import Data
 from pyg_jp import JustPropagate, LinkPredictor
 from pyg_jp.data.links import Links
 from pyg_jp.data.nodes import Nodes
-from pyg_jp.training import loop
-from pyg_jp.training.history import History
-from pyg_jp.training.recorder import Recorder
+from pyg_jp.signals.embedding import loop
+from pyg_jp.signals.embedding.history import History
+from pyg_jp.signals.embedding.recorder import Recorder
 from pyg_jp.transforms import LinkSplit
 
 RECORDED = ["k_pos", "k_neg", "norm", "norm_1", "norm_2", "norm_3", "norm_4"]

@@ -6,8 +6,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from pyg_jp import LinkPredictor
 from pyg_jp.ops.pairs import Pairs, gathered
-from pyg_jp.training.loop import Run
-from pyg_jp.training.sharding import Shards
+from pyg_jp.ops.sharding import Shards
+from pyg_jp.signals.embedding.loop import Run
 
 
 class Waits(TorchDispatchMode):

@@ -3,7 +3,7 @@ import pytest
 
 from pyg_jp import LinkPredictor
 from pyg_jp.data.links import links_of
-from pyg_jp.training import defaults
+from pyg_jp.model import defaults
 from pyg_jp.transforms import LinkSplit
 
 
@@ -36,7 +36,7 @@ def test_a_trial_is_judged_as_a_part_of_the_blend():
 
 
 def test_a_diverging_trial_is_shown_and_passed_over(monkeypatch):
-    monkeypatch.setattr("pyg_jp.training.paper.grid", lambda _: [{"lr": 1e30}, {"lr": 0.1}])
+    monkeypatch.setattr("pyg_jp.model.paper.grid", lambda _: [{"lr": 1e30}, {"lr": 0.1}])
     tuned = LinkPredictor("mf").fit(graphs.tastes(), tune=True)
     assert tuned.trials["recall@20"].isna().tolist() == [True, False]
     assert tuned.settings["lr"] == 0.1

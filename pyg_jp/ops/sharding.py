@@ -13,7 +13,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from pyg_jp.checks import check_choice
+from pyg_jp.ops.checks import check_choice
 
 #: A process that dies closes its connections, which ends the others at once. This is for one
 #: that hangs, and must outlast the differences in the time that processes take to read the data.

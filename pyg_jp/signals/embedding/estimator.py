@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from pyg_jp.scorers.embedding import Embedding
 from pyg_jp.signals.base import Evidence, Term, signal
+from pyg_jp.signals.embedding.scorer import Embedding
 from pyg_jp.signals.vectors import imputed
 
 

@@ -9,14 +9,15 @@ from torch import Tensor
 from pyg_jp.data.events import Events
 from pyg_jp.data.features import Context
 from pyg_jp.data.links import Links
-from pyg_jp.fitted import Fitted
-from pyg_jp.scorers.embedding import Restored
+from pyg_jp.model import memory
+from pyg_jp.model.fitted import Fitted
+from pyg_jp.ops.sharding import Shards
 from pyg_jp.signals.base import Evidence
-from pyg_jp.training import decay, memory
-from pyg_jp.training.history import History
-from pyg_jp.training.loners import as_average
-from pyg_jp.training.loop import Parameters, Run
-from pyg_jp.training.sharding import Shards
+from pyg_jp.signals.embedding import decay
+from pyg_jp.signals.embedding.history import History
+from pyg_jp.signals.embedding.isolated import as_average
+from pyg_jp.signals.embedding.loop import Parameters, Run
+from pyg_jp.signals.embedding.scorer import Restored
 
 #: Until this share of the links has changed, propagating them is enough. A run moves every node.
 WORTH_A_RUN = 0.02

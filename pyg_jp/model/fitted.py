@@ -6,17 +6,17 @@ from functools import cached_property
 import numpy as np
 from torch import Tensor
 
-from pyg_jp.checks import check_number
 from pyg_jp.data.events import Events
 from pyg_jp.data.features import Context
 from pyg_jp.data.links import Links
 from pyg_jp.data.neighbours import Neighbours
+from pyg_jp.ops.checks import check_number
 from pyg_jp.scorers.blend import Blend, Weighted
-from pyg_jp.scorers.embedding import Embedding
 from pyg_jp.scorers.per_node import PerNode
 from pyg_jp.settings import Settings
 from pyg_jp.signals.base import Evidence, Term, terms_of
-from pyg_jp.signals.embedding import completed
+from pyg_jp.signals.embedding.estimator import completed
+from pyg_jp.signals.embedding.scorer import Embedding
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,13 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from pyg_jp.checks import check_choice
 from pyg_jp.data.links import Links
-from pyg_jp.nn.build import model_of
+from pyg_jp.model import paper
+from pyg_jp.ops.checks import check_choice
 from pyg_jp.settings import Settings
 from pyg_jp.signals.base import SIGNALS
-from pyg_jp.training import decay, paper
+from pyg_jp.signals.embedding import decay
+from pyg_jp.signals.embedding.build import model_of
 
 #: Later steps learn what is local, which paths already know.
 BLEND_STEPS = 24

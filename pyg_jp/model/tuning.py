@@ -9,15 +9,16 @@ from typing import Any
 import pandas as pd
 from tqdm.auto import tqdm
 
-from pyg_jp.checks import DivergenceError, check_count
 from pyg_jp.data.links import Links
+from pyg_jp.model import paper
+from pyg_jp.model.defaults import checked
+from pyg_jp.ops.checks import DivergenceError, check_count
+from pyg_jp.ops.sharding import Shards
 from pyg_jp.scorers.base import Scorer
-from pyg_jp.scorers.embedding import Embedding
 from pyg_jp.settings import Settings
-from pyg_jp.training import decay, paper
-from pyg_jp.training.defaults import checked
-from pyg_jp.training.loop import Run, Validation
-from pyg_jp.training.sharding import Shards
+from pyg_jp.signals.embedding import decay
+from pyg_jp.signals.embedding.loop import Run, Validation
+from pyg_jp.signals.embedding.scorer import Embedding
 
 #: The most fits that ``tune=True`` makes before the final one.
 BUDGET = 15

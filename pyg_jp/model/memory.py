@@ -5,10 +5,10 @@ from dataclasses import replace
 import torch
 
 from pyg_jp.data.events import Events
-from pyg_jp.machine import free_memory
-from pyg_jp.nn.build import model_of
+from pyg_jp.ops.machine import free_memory
+from pyg_jp.ops.sharding import Shards
 from pyg_jp.settings import Settings
-from pyg_jp.training.sharding import Shards
+from pyg_jp.signals.embedding.build import model_of
 
 CPU = torch.device("cpu")
 

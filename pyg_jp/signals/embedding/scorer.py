@@ -119,12 +119,12 @@ class Restored(Embedding):
 
     @cached_property
     def model(self) -> JustPropagate:  # type: ignore[override]
-        from pyg_jp.nn.build import model_with
+        from pyg_jp.signals.embedding.build import model_with
 
         return model_with(self.settings, self.stored).to(self.device)
 
     @cached_property
     def graph(self) -> Graph:  # type: ignore[override]
-        from pyg_jp.nn.build import graph_of
+        from pyg_jp.signals.embedding.build import graph_of
 
         return graph_of(self.links, self.settings, self.device)

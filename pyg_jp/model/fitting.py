@@ -10,26 +10,27 @@ from torch import Tensor
 
 from pyg_jp.checkpoints.autosave import Autosave
 from pyg_jp.checkpoints.checkpoint import Checkpoint
-from pyg_jp.checks import NoLinksError
 from pyg_jp.data import hold_out
 from pyg_jp.data.events import Events
 from pyg_jp.data.features import Context
 from pyg_jp.data.labels import HeldOut
 from pyg_jp.data.links import Links
 from pyg_jp.evaluation.validation import CustomMetric, validation_of
-from pyg_jp.fitted import Fitted, Lessons, blend_of
+from pyg_jp.model import memory
+from pyg_jp.model.calibration import calibrate
+from pyg_jp.model.defaults import checked, choose
+from pyg_jp.model.fitted import Fitted, Lessons, blend_of
+from pyg_jp.model.tuning import Search
+from pyg_jp.model.weighing import Weighing
+from pyg_jp.ops.checks import NoLinksError
+from pyg_jp.ops.sharding import Shards
 from pyg_jp.scorers.base import Scorer
-from pyg_jp.scorers.embedding import Embedding, Restored
 from pyg_jp.settings import Settings
 from pyg_jp.signals.base import Evidence, terms_of
-from pyg_jp.training import decay, memory
-from pyg_jp.training.calibration import calibrate
-from pyg_jp.training.defaults import checked, choose
-from pyg_jp.training.history import History
-from pyg_jp.training.loop import Callback, Run, Validation
-from pyg_jp.training.sharding import Shards
-from pyg_jp.training.tuning import Search
-from pyg_jp.training.weighing import Weighing
+from pyg_jp.signals.embedding import decay
+from pyg_jp.signals.embedding.history import History
+from pyg_jp.signals.embedding.loop import Callback, Run, Validation
+from pyg_jp.signals.embedding.scorer import Embedding, Restored
 
 #: The share of the steps that do not see the links that a fit holds out by itself.
 BLIND = 0.75

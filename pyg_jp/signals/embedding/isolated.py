@@ -3,8 +3,8 @@
 import torch
 
 from pyg_jp.data.links import Links
-from pyg_jp.scorers.embedding import Embedding
 from pyg_jp.settings import Settings
+from pyg_jp.signals.embedding.scorer import Embedding
 
 #: What such a user keeps of their own row. Alone, a dislike would make it shun all that is popular.
 OWN = 0.1

@@ -11,20 +11,20 @@ import torch
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from pyg_jp.checks import DivergenceError
 from pyg_jp.data.links import Links
-from pyg_jp.nn.build import graph_of, model_of, model_with
 from pyg_jp.nn.graph import Graph
+from pyg_jp.ops.checks import DivergenceError
 from pyg_jp.ops.memory import recycling
 from pyg_jp.ops.precision import no_autocast
+from pyg_jp.ops.sharding import Shards
 from pyg_jp.scorers.base import Scorer
-from pyg_jp.scorers.embedding import Embedding
 from pyg_jp.settings import Settings
-from pyg_jp.training.history import Progress
-from pyg_jp.training.loners import as_average
-from pyg_jp.training.recorder import Recorder
-from pyg_jp.training.sharding import Shards
-from pyg_jp.training.start import smoothed
+from pyg_jp.signals.embedding.build import graph_of, model_of, model_with
+from pyg_jp.signals.embedding.history import Progress
+from pyg_jp.signals.embedding.isolated import as_average
+from pyg_jp.signals.embedding.recorder import Recorder
+from pyg_jp.signals.embedding.scorer import Embedding
+from pyg_jp.signals.embedding.start import smoothed
 
 #: The momentum is short because a fit is. The second moment must outlast the gaps between the
 #: rare, large pushes of a grouped loss: a short one clips them, and the steady pull then wins.

@@ -4,18 +4,18 @@ import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pyg_jp.checks import counted
 from pyg_jp.data import changes
 from pyg_jp.data.events import Events
 from pyg_jp.data.features import Context
 from pyg_jp.data.links import Links
 from pyg_jp.data.nodes import Nodes
-from pyg_jp.fitted import Fitted
-from pyg_jp.fitting import Fit
-from pyg_jp.training import memory
-from pyg_jp.training.history import History
-from pyg_jp.training.sharding import Shards
-from pyg_jp.training.update import WORTH_A_FIT, continued
+from pyg_jp.model import memory
+from pyg_jp.model.fitted import Fitted
+from pyg_jp.model.fitting import Fit
+from pyg_jp.ops.checks import counted
+from pyg_jp.ops.sharding import Shards
+from pyg_jp.signals.embedding.history import History
+from pyg_jp.signals.embedding.update import WORTH_A_FIT, continued
 
 
 @dataclass(frozen=True)

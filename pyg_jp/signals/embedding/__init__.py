@@ -1,0 +1,1 @@
+"""The embedding as a signal, with the loop that trains it."""
