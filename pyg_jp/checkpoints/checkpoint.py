@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
@@ -13,6 +14,7 @@ from pyg_jp.data.events import Events
 from pyg_jp.data.features import Context, Features
 from pyg_jp.data.links import Links
 from pyg_jp.data.matrices import check_matrices, from_tensors, to_tensors
+from pyg_jp.data.nodes import Nodes
 from pyg_jp.model.fitted import Fitted, Lessons
 from pyg_jp.settings import Settings, checked_names
 from pyg_jp.signals.base import Evidence
@@ -49,11 +51,11 @@ class Checkpoint:
         parts |= {
             name: getattr(self, name) for name in ("given", "running", "untrained", "unfitted")
         }
-        return file.write(path, self.events, parts | {"context": context}, self.tensors | tensors)
+        return _write(path, self.events, parts | {"context": context}, self.tensors | tensors)
 
     @staticmethod
     def read(path: Path) -> "Checkpoint":
-        version, events, description, tensors = file.read(path)
+        version, events, description, tensors = _read(path)
         check_matrices(tensors)
         parts = _from_version_1(description) if version == 1 else description
         parts["given"] = checked_names(parts["given"])
@@ -76,6 +78,40 @@ class Checkpoint:
 
     def _under(self, prefix: str) -> dict[str, Tensor]:
         return {n.removeprefix(prefix): v for n, v in self.tensors.items() if n.startswith(prefix)}
+
+
+def _write(
+    path: Path, links: Events, description: dict[str, Any], tensors: dict[str, Tensor]
+) -> str:
+    sides = [links.src, links.dst] if links.kind == "bipartite" else [links.src]
+    description = description | {"kind": links.kind, "ends": links.ends, "neutral": links.neutral}
+    description |= {"nodes": [_describe(side) for side in sides]}
+    columns = {"links/index": links.index, "links/weight": links.weight, "links/time": links.time}
+    tensors = tensors | {name: value for name, value in columns.items() if value is not None}
+    return file.write(path, description, tensors)
+
+
+def _read(path: Path) -> tuple[int, Events, dict[str, Any], dict[str, Tensor]]:
+    version, description, tensors, _ = file.read(path)
+    sides = [
+        Nodes(side["name"], side["size"], None if side["ids"] is None else pd.Index(side["ids"]))
+        for side in description.pop("nodes")
+    ]
+    index = tensors.pop("links/index")
+    weight, time = (tensors.pop(f"links/{n}", None) for n in ("weight", "time"))
+    kind, ends = description.pop("kind"), tuple(description.pop("ends"))
+    links = Events(
+        kind, sides[0], sides[-1], index, weight, time, ends, description.pop("neutral", None)
+    )
+    return version, links, description, tensors
+
+
+def _describe(nodes: Nodes) -> dict[str, Any]:
+    ids = None if nodes.ids is None else nodes.ids.tolist()
+    for one in ids or ():
+        if not isinstance(one, str | int | float | np.number):  # A tuple would come back a list.
+            raise ValueError(f"the id {one!r} cannot be saved; make ids strings or numbers")
+    return {"name": nodes.name, "size": nodes.size, "ids": ids}
 
 
 def _split_context(context: Context) -> tuple[dict[str, Any], dict[str, Tensor]]:

@@ -5,80 +5,76 @@ import json
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import numpy as np
-import pandas as pd
+import safetensors.torch
 import torch
-from safetensors import SafetensorError, safe_open
+from safetensors import SafetensorError
 from torch import Tensor
 
-from pyg_jp.data.events import Events
-from pyg_jp.data.nodes import Nodes
 from pyg_jp.files import replacing
 from pyg_jp.nn.method import Method
 
 FORMAT, VERSION = "pyg_jp", 2
 #: The types that safetensors does not name by their kind and width.
 _DTYPES = {torch.bool: "BOOL", torch.bfloat16: "BF16"}
+#: In bytes, as safetensors has it.
+_LONGEST_HEADER = 100_000_000
 
 
 class CheckpointError(ValueError):
     """A file that cannot be opened as a checkpoint."""
 
 
-def write(
-    path: Path, links: Events, description: dict[str, Any], tensors: dict[str, Tensor]
-) -> str:
+def write(path: Path, description: dict[str, Any], tensors: dict[str, Tensor]) -> str:
     """Returns the file's checksum."""
     check_writable(path)
-    sides = [links.src, links.dst] if links.kind == "bipartite" else [links.src]
-    description = description | {"kind": links.kind, "ends": links.ends, "neutral": links.neutral}
-    description |= {"nodes": [_describe(side) for side in sides]}
     text = json.dumps(description, default=_plain).encode()
-    columns = {"links/index": links.index, "links/weight": links.weight, "links/time": links.time}
-    tensors = tensors | {name: value for name, value in columns.items() if value is not None}
-    # As a tensor, because safetensors limits its header to 100 MB, which ids can pass.
-    tensors["description"] = torch.frombuffer(bytearray(text), dtype=torch.uint8)
+    # As a tensor, because ids can make it longer than a header may be.
+    tensors = tensors | {"description": torch.frombuffer(bytearray(text), dtype=torch.uint8)}
     tensors = {name: value.detach().cpu().contiguous() for name, value in tensors.items()}
     metadata = {"format": FORMAT, "version": str(VERSION), "sha256": _checksum(tensors)}
     try:
         with replacing(path) as scratch, scratch.open("wb") as file:
             _stream(file, tensors, metadata)
     except OSError as error:
-        raise OSError(f"could not write {path}, which is left as it was: {error}") from error
+        raise type(error)(f"could not write {path}, which is left as it was: {error}") from error
     return metadata["sha256"]
 
 
-def read(path: Path) -> tuple[int, Events, dict[str, Any], dict[str, Tensor]]:
+def read(path: Path) -> tuple[int, dict[str, Any], dict[str, Tensor], str]:
+    """The format's version, the description, the tensors and the checksum.
+
+    The file is opened once, so all four are of one model, even while another process saves.
+    """
     if not path.exists():
         raise FileNotFoundError(f"there is no checkpoint at {path}; check the path, or fit one")
-    metadata = _metadata(path)
-    if metadata.get("format") != FORMAT:
-        raise CheckpointError(f"{path} is not a pyg_jp checkpoint, or is damaged or cut short")
-    if metadata.get("version") not in [str(known) for known in range(1, VERSION + 1)]:
-        raise CheckpointError(
-            f"{path} has format version {metadata.get('version')}, which is newer than this "
-            f"pyg_jp's {VERSION}; upgrade pyg_jp"
-        )
-    with safe_open(path, "pt") as file:
-        metadata = file.metadata()  # Again, since an update may just have replaced the file.
-        # Copied, or they would change with the file that they are mapped from.
-        tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+    unreadable = CheckpointError(f"{path} is not a pyg_jp checkpoint, or is damaged or cut short")
+    if not path.is_file():
+        raise unreadable
+    with _open(path) as file:
+        metadata = _parse_metadata(file)
+        if metadata.get("format") != FORMAT:
+            raise unreadable
+        if metadata.get("version") not in [str(known) for known in range(1, VERSION + 1)]:
+            raise CheckpointError(
+                f"{path} has format version {metadata.get('version')}, which is newer than this "
+                f"pyg_jp's {VERSION}; upgrade pyg_jp"
+            )
+        file.seek(0)
+        try:
+            # The library's `safe_open` opens its path twice, and may get two different files.
+            stored = safetensors.torch.load(file.read())
+        except (SafetensorError, KeyError) as error:  # KeyError is for a type that torch lacks.
+            raise unreadable from error
+    # Copied into torch's own memory, whose alignment makes sums round as they did before saving.
+    tensors = {name: stored.pop(name).clone() for name in sorted(stored)}
     if _checksum(tensors) != metadata.get("sha256"):
         raise CheckpointError(f"{path} is damaged: its checksum is wrong; restore it or fit again")
     description = json.loads(tensors.pop("description").numpy().tobytes(), object_hook=_revive)
-    sides = [
-        Nodes(side["name"], side["size"], None if side["ids"] is None else pd.Index(side["ids"]))
-        for side in description.pop("nodes")
-    ]
-    index, weight, time = (tensors.pop(f"links/{n}", None) for n in ("index", "weight", "time"))
-    kind, ends = description.pop("kind"), tuple(description.pop("ends"))
-    links = Events(
-        kind, sides[0], sides[-1], index, weight, time, ends, description.pop("neutral", None)
-    )
-    return int(metadata["version"]), links, description, tensors
+    return int(metadata["version"]), description, tensors, metadata["sha256"]
 
 
 def checksum_of(path: Path) -> str | None:
+    """What the file's header states, or None where there is no checkpoint."""
     return _metadata(path).get("sha256")
 
 
@@ -115,13 +111,30 @@ def _bytes(value: Tensor) -> memoryview:
     return value.flatten().view(torch.uint8).numpy().data if value.numel() else memoryview(b"")
 
 
+def _open(path: Path) -> BinaryIO:
+    try:
+        return path.open("rb")
+    except PermissionError as error:
+        raise PermissionError(
+            f"{path} may not be read by this user; ask its owner to change its mode or group"
+        ) from error
+
+
 def _metadata(path: Path) -> dict[str, str]:
     if not path.is_file():
         return {}
+    with _open(path) as file:
+        return _parse_metadata(file)
+
+
+def _parse_metadata(file: BinaryIO) -> dict[str, str]:
+    """What a safetensors file says of itself. Any other file says nothing."""
+    length = int.from_bytes(file.read(8), "little")
+    if length > _LONGEST_HEADER:
+        return {}
     try:
-        with safe_open(path, "pt") as file:
-            return file.metadata() or {}
-    except SafetensorError:
+        return dict(json.loads(file.read(length))["__metadata__"])
+    except (ValueError, KeyError, TypeError, RecursionError):
         return {}
 
 
@@ -131,14 +144,6 @@ def _checksum(tensors: dict[str, Tensor]) -> str:
         digest.update(f"{name} {value.dtype} {list(value.shape)}".encode())
         digest.update(_bytes(value))
     return digest.hexdigest()
-
-
-def _describe(nodes: Nodes) -> dict[str, Any]:
-    ids = None if nodes.ids is None else nodes.ids.tolist()
-    for one in ids or ():
-        if not isinstance(one, str | int | float | np.number):  # A tuple would come back a list.
-            raise ValueError(f"the id {one!r} cannot be saved; make ids strings or numbers")
-    return {"name": nodes.name, "size": nodes.size, "ids": ids}
 
 
 def _plain(value: Any) -> Any:

@@ -57,4 +57,5 @@ def turn(path: Path) -> AbstractContextManager[Any]:
     if file.checksum_of(path) is None:
         return nullcontext()
     path = path.resolve()
-    return FileLock(path.with_name(f".{path.name[:100]}.lock"))
+    # The folder decides who may replace a checkpoint, so this empty file must bar no one.
+    return FileLock(path.with_name(f".{path.name[:100]}.lock"), mode=0o666)

@@ -9,6 +9,8 @@ from urllib.request import url2pathname
 
 import pooch
 
+from pyg_jp.files import replacing
+
 MIRROR_VARIABLE = "PYG_JP_DATA_MIRROR"
 # Seconds of silence to wait for. It is short so that a machine without internet fails soon.
 TIMEOUT = 5.0
@@ -34,10 +36,12 @@ def fetch(name: str, url: str, checksums: Mapping[str, str], folder: Path) -> No
     for place in places:
         try:
             for file in missing():
-                digest = f"sha256:{checksums[file]}"
-                pooch.retrieve(f"{place}/{file}", digest, file, folder, downloader=_transfer)
+                with replacing(folder / file) as scratch:
+                    _transfer(f"{place}/{file}", scratch)
+                    if not _intact(scratch, checksums[file]):
+                        raise OSError(f"{file} has the wrong checksum")
             return
-        except (OSError, ValueError) as error:  # pooch reports a wrong checksum as ValueError.
+        except (OSError, ValueError) as error:  # ValueError is for a malformed address.
             failures.append(f"  {place}: {error}")
     raise DownloadError(
         "\n".join(
@@ -56,10 +60,10 @@ def _intact(path: Path, digest: str) -> bool:
     return path.is_file() and pooch.file_hash(str(path)) == digest
 
 
-def _transfer(source: str, target: str, owner: pooch.Pooch | None) -> None:
+def _transfer(source: str, target: Path) -> None:
     address = urlparse(source)
     if address.scheme in ("http", "https"):
-        pooch.HTTPDownloader(timeout=TIMEOUT, chunk_size=2**16)(source, target, owner)
+        pooch.HTTPDownloader(timeout=TIMEOUT, chunk_size=2**16)(source, str(target), None)
     else:
         path = url2pathname(address.path) if address.scheme == "file" else source
         shutil.copyfile(os.path.expanduser(path), target)

@@ -142,8 +142,8 @@ for fatal in itertools.count():
     full, files, died, *killed, done = python(program, saved).splitlines()
     assert (full, files, died, done) == ("28 3", "1", f"{-signal.SIGXFSZ} 3", "0 4")
     assert set(killed) == {"-9 3", "-9 4"}
-    left = set(saved.parent.iterdir()) - {saved, saved.with_name(".model.lock")}
-    assert {path.suffix for path in left} == {".part"}
+    # The last save has removed the scratch files of all those that died.
+    assert set(saved.parent.iterdir()) - {saved.with_name(".model.lock")} == {saved}
 
 
 class Interrupt(Exception):

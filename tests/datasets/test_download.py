@@ -1,4 +1,5 @@
 import hashlib
+import os
 import socket
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -42,6 +43,17 @@ def test_a_damaged_file_is_replaced_and_a_good_one_kept(url, tmp_path):
     fetch("toy", f"{url}/good", CHECKSUMS, tmp_path)
     fetch("toy", f"{url}/absent", CHECKSUMS, tmp_path)
     assert (tmp_path / "a.txt").read_bytes() == CONTENT
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a umask")
+@pytest.mark.parametrize(("umask", "mode"), [(0o022, 0o644), (0o007, 0o660)])
+def test_a_download_follows_the_umask(url, tmp_path, umask, mode):
+    before = os.umask(umask)
+    try:
+        fetch("toy", f"{url}/good", CHECKSUMS, tmp_path)
+    finally:
+        os.umask(before)
+    assert (tmp_path / "a.txt").stat().st_mode & 0o777 == mode
 
 
 @pytest.mark.parametrize("fault", ["cut", "altered", "absent"])
