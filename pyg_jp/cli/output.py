@@ -3,13 +3,16 @@
 import csv
 import io
 import json
+import math
 import os
+import re
 import sys
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pandas.api.types import is_numeric_dtype
@@ -27,6 +30,7 @@ _SUFFIXES: dict[str, Format] = {
 }
 #: A spreadsheet computes a cell that begins with one of these.
 _FORMULA = ("=", "+", "-", "@", "\t", "\r")
+_NEGATIVE_NUMBER = re.compile(r"-([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 
 
 class Sink:
@@ -91,24 +95,44 @@ def _table(result: pd.DataFrame, file: TextIO) -> None:
     for name in _text_columns(shown):
         shown[name] = shown[name].where(shown[name].notna(), "")
     text = shown.to_string(index=False, float_format="{:.4f}".format)
-    print(text if len(result) else " ".join(result.columns), file=file)
+    print(text if len(result) else " ".join(shown.columns), file=file)
 
 
 def _csv(result: pd.DataFrame, file: TextIO) -> None:
-    result = _with_text(result, lambda text: f"'{text}" if text.startswith(_FORMULA) else text)
+    result = _with_text(result, _escaped)
     if file.isatty():
         result = _with_text(result, printable)
     # Python leaves these unquoted, though a spreadsheet may begin a new cell at any of them.
-    risky = any(result[n].astype(str).str.contains("[\r\t;]").any() for n in _text_columns(result))
+    texts = [result.columns, *(result[name] for name in _text_columns(result))]
+    risky = any(cells.astype(str).str.contains("[\r\t;]").any() for cells in texts)
     quoting = csv.QUOTE_NONNUMERIC if risky else csv.QUOTE_MINIMAL
     result.to_csv(file, index=False, lineterminator="\n", quoting=quoting)
+
+
+def _escaped(text: str) -> str:
+    is_formula = text.startswith(_FORMULA) and not _NEGATIVE_NUMBER.fullmatch(text)
+    return f"'{text}" if is_formula else text
 
 
 def _jsonl(result: pd.DataFrame, file: TextIO) -> None:
     # pandas' own writer rounds, which would flatten the small numbers of an embedding.
     names = list(result.columns)
     for row in result.itertuples(index=False, name=None):
-        file.write(json.dumps(dict(zip(names, row, strict=True))) + "\n")
+        record = dict(zip(names, map(_json_value, row), strict=True))
+        file.write(json.dumps(record, default=str) + "\n")
+
+
+def _json_value(cell: Any) -> Any:
+    """With null for gaps and infinities, which JSON has no numbers for."""
+    if isinstance(cell, np.ndarray | np.generic):
+        cell = cell.tolist()
+    if isinstance(cell, float):
+        return cell if math.isfinite(cell) else None
+    if isinstance(cell, list | tuple):
+        return [_json_value(item) for item in cell]
+    if isinstance(cell, dict):
+        return {key: _json_value(item) for key, item in cell.items()}
+    return None if cell is pd.NA or cell is pd.NaT else cell
 
 
 _WRITERS = {"table": _table, "csv": _csv, "jsonl": _jsonl}
@@ -119,12 +143,13 @@ def _text_columns(result: pd.DataFrame) -> list[str]:
 
 
 def _with_text(result: pd.DataFrame, change: Callable[[str], str]) -> pd.DataFrame:
-    """With each string changed. `Series.map` would turn integer ids beside a gap into floats."""
+    """With each string changed, in the header too."""
     result = result.copy(deep=False)
     for name in _text_columns(result):
+        # `Series.map` would turn integer ids beside a gap into floats.
         cells = [change(cell) if isinstance(cell, str) else cell for cell in result[name].tolist()]
         result[name] = pd.Series(cells, result.index, dtype=object)
-    return result
+    return result.rename(columns=lambda name: change(str(name)))
 
 
 def _uniform(result: pd.DataFrame) -> pd.DataFrame:

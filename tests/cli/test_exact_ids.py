@@ -50,7 +50,7 @@ def texts(pairs):
 
 def as_cell(one):
     """CSV marks text that a spreadsheet would compute."""
-    return f"'{one}" if isinstance(one, str) and one.startswith(("=", "-")) else one
+    return f"'{one}" if isinstance(one, str) and one.startswith("=") else one
 
 
 IDS = {
