@@ -1,19 +1,22 @@
 """Notes, warnings and errors: one line each on stderr, in the command line's spelling."""
 
+import ast
 import os
 import re
+import shlex
 import sys
 
 #: The library's keywords that are options of the same name.
 _OPTIONS = (
     "src|dst|weight|time|bipartite|directed|sep|header|skip|comments|quotes|encoding|decimal"
     "|dayfirst|time_format|method|embedding_dim|num_layers|loss|lr|weight_decay|steps|seed|device"
-    "|node_type|rating|src_features|dst_features|drop_missing"
+    "|node_type|rating|src_features|dst_features|drop_missing|unrated"
 )
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 # Quoted text is matched first, and left alone: it is the user's own, such as an id.
 _KEYWORD = re.compile(
-    rf"(?<![\w/.-])(?:{_QUOTED}|(?P<name>{_OPTIONS})=(?P<value>{_QUOTED}|[\w.+-]*\w)"
+    rf"(?<![\w/.-])(?:{_QUOTED}|src=(?P<src>{_QUOTED}|\d+), dst=(?P<dst>{_QUOTED}|\d+)"
+    rf"|(?P<name>{_OPTIONS})=(?P<value>{_QUOTED}|[\w.+-]*\w)"
     r"|(?P<bare>embedding_dim|num_layers|weight_decay|lr)(?![\w/.=])"
     rf"|`(?P<marked>{_OPTIONS})`)"
 )
@@ -53,6 +56,8 @@ def respelled(text: str) -> str:
     """``header=False`` as ``--no-header``, ``skip=2`` as ``--skip 2``, and so on."""
 
     def option(match: re.Match[str]) -> str:
+        if match["src"]:
+            return f"--src {_argument(match['src'])} --dst {_argument(match['dst'])}"
         name = (match["name"] or match["bare"] or match["marked"] or "").replace("_", "-")
         value = match["value"]
         if not name:
@@ -62,6 +67,11 @@ def respelled(text: str) -> str:
         return {"False": f"--no-{name}", "None": f"no --{name}"}.get(value, f"--{name} {value}")
 
     return _KEYWORD.sub(option, text)
+
+
+def _argument(literal: str) -> str:
+    """A column's name or position, as it can be pasted into a shell."""
+    return shlex.quote(str(ast.literal_eval(literal)))
 
 
 def printable(text: str) -> str:

@@ -72,12 +72,13 @@ class Reading:
     time: Annotated[str | None, _column("Dates, or numbers that grow with time.")] = None
     src_features: Annotated[Path | None, Option(help="A table with a row for each source.")] = None
     dst_features: Annotated[Path | None, Option(help="The same for the destinations.")] = None
-    drop_missing: Annotated[bool, Option(help="Whether to drop rows without an id.")] = False
+    drop_missing: Annotated[bool, Option(help="Whether to drop rows with a missing value.")] = False
+    unrated: Annotated[list[float] | None, Option(help="A rating that means 'not rated'.")] = None
     sep: Annotated[str | None, Option(help="The separator, or ' ' for any whitespace.")] = None
     header: Annotated[bool | None, Option(help="Whether the columns have a row of names.")] = None
     skip: Annotated[int, Option(min=0, help="Lines to ignore at the top.")] = 0
     comments: Annotated[bool | None, Option(help="Whether # and % begin comments.")] = None
-    quotes: Annotated[bool, Option(help="Whether double quotes wrap cells.")] = True
+    quotes: Annotated[bool | None, Option(help="Whether double quotes wrap cells.")] = None
     encoding: Annotated[str, Option(help="The encoding of a text file.")] = "utf-8"
     decimal: Annotated[str | None, Option(help="The decimal mark, '.' or ','.")] = None
     dayfirst: Annotated[bool | None, Option(help="Whether 01/02/2024 is in February.")] = None

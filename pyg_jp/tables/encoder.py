@@ -6,6 +6,8 @@ rows lines up with the first by name. Scaling is left to the model.
 
 import re
 from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 from unicodedata import normalize
 
@@ -13,24 +15,27 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pyg_jp.tables.doubts import check_not_day_numbers
-from pyg_jp.tables.table import TEXT, Table, brief, plain, warn
-from pyg_jp.tables.values import readings
+from pyg_jp.tables.lists import lists_in
+from pyg_jp.tables.numbers import AMBIGUOUS, readings, stored_numbers
+from pyg_jp.tables.table import SPREADSHEET_ERRORS, Table, as_text, brief, plain, warn
+from pyg_jp.tables.times import warn_of_day_numbers
 
 # An item of more words is free text, and would be a category of its own in every row.
 MAX_WORDS = 3
 
-_LISTS = (list, tuple, set, np.ndarray)
 # "NA" is not among them, as it also stands for a country and a region.
 _NO_VALUE = ["nan", "null", "n/a", "#n/a"]
 _LOCAL_DATE = r"(\d\d?[./ -]\w+[./ -]\d{2,4}|\d{4}/\d+/\d+|[A-Za-z]+ \d\d?, \d{4})( .*)?"
+_CURRENCY = "[$€£¥₹₩₽]"
+_WITH_UNIT = r"-?\d[\d.,]*( [^\d\s]{1,8}|[kmc]?[gml]|[KMGT]B)|[A-Z]{1,3}[ $]\d[\d.,]*"
 
 
 def encode(table: Table, decimal: str | None) -> tuple[sparse.csr_array, list[str]]:
     """A float32 row for each row of the table, and the name of each column."""
     labels = [plain(str(label)) for label in table.frame]
-    if repeated := [label for label, count in Counter(labels).items() if label and count > 1]:
-        raise ValueError(f"Two columns are named {repeated[0]!r}. Rename one.")
+    for label, count in Counter(labels).items():
+        if label and count > 1:
+            raise ValueError(f"Two columns are named {label!r}. Rename one.")
     blocks, names = [], []
     for position, label in enumerate(labels):
         if position == table.roles["id"]:
@@ -38,7 +43,7 @@ def encode(table: Table, decimal: str | None) -> tuple[sparse.csr_array, list[st
         if not label:
             warn(f"Column {position} of the features table has no name, and was left out.")
             continue
-        block, suffixes = _column(Table(table.frame, {label: position}, table.sep), label, decimal)
+        block, suffixes = _column(replace(table, roles={label: position}), label, decimal)
         blocks.append(block)
         names += [label + suffix for suffix in suffixes]
     if not blocks:
@@ -51,77 +56,107 @@ def encode(table: Table, decimal: str | None) -> tuple[sparse.csr_array, list[st
 def _column(table: Table, label: str, decimal: str | None) -> tuple[sparse.csr_array, list[str]]:
     """The features of one column, and what each adds to the column's name."""
     column = table[label]
-    block, suffixes = sparse.csr_array((len(column), 0)), list[str]()
+    block = sparse.csr_array((len(column), 0))
+    suffixes: list[str] = []
     if column.dtype.kind in "iuf":
         numbers = column.to_numpy(float, na_value=np.nan)
     else:
-        cells = column.to_numpy(object)
-        lists = np.array([isinstance(cell, _LISTS) for cell in cells])
-        text = _text(pd.Series(np.where(lists, "", cells), dtype=object))
+        lists = lists_in(table, label)
+        text = _text(table, label, np.array([one is not None for one in lists], bool))
         numbers = _numbers(table, label, text, decimal)
+        _warn_of_words(table, label, text, numbers)
         if np.isnan(numbers).any():
-            block, suffixes = _vectorized(np.where(lists, cells, text.where(np.isnan(numbers), "")))
-        _check_words(table, label, text, numbers)
-    if not np.isnan(numbers).all():
-        check_not_day_numbers(label, numbers[~np.isnan(numbers)])
-        own = sparse.csr_array(np.where(np.isnan(numbers), 0, numbers)[:, None])
-        block, suffixes = sparse.hstack([own, block], format="csr"), ["", *suffixes]
-    huge = ~(abs(block).sum(axis=1) <= np.finfo(np.float32).max)
-    table.refuse(label, huge, "is not a finite float32. Correct it, or leave the cell empty.")
+            words = text.where(np.isnan(numbers), "")
+            cells = [word if one is None else one for one, word in zip(lists, words, strict=True)]
+            block, suffixes = _vectorized(cells)
+    has_number = ~np.isnan(numbers)
+    if has_number.any():
+        warn_of_day_numbers(label, numbers[has_number])
+        own = sparse.csr_array(np.where(has_number, numbers, 0)[:, None])
+        block = sparse.hstack([own, block], format="csr")
+        suffixes = ["", *suffixes]
+    fits = abs(block).sum(axis=1) <= np.finfo(np.float32).max
+    table.refuse(label, ~fits, "is not a finite float32. Correct it, or leave the cell empty.")
     return block, suffixes
 
 
-def _check_words(table: Table, label: str, text: pd.Series, numbers: np.ndarray) -> None:
-    """Warns of cells that are read as words, but were probably meant as dates or numbers."""
-    if 2 * text.str.fullmatch(_LOCAL_DATE).sum() > text.ne("").sum():
-        warn(f"The dates in {label!r} are read as words. Write them as 2024-01-31 everywhere.")
-    words = np.flatnonzero(np.isnan(numbers) & text.str.match(r"[^0]").to_numpy(bool))
-    if 0 < 4 * len(words) <= np.isfinite(numbers).sum():
-        warn(
-            f"{table.where(words[0])}: {brief(text[words[0]])} is read as words, among the numbers "
-            f"in {label!r}. Correct it, or leave the cell empty."
-        )
-
-
-def _text(cells: pd.Series) -> pd.Series:
+def _text(table: Table, label: str, is_list: np.ndarray) -> pd.Series:
     """The cells in one spelling, whether they came from a file or from a DataFrame."""
-    text = cells.astype(TEXT).fillna("").str.normalize("NFKC").str.strip()
-    return text.str.removesuffix(" 00:00:00").mask(text.str.lower().isin(_NO_VALUE), "")
-
-
-def _vectorized(cells: np.ndarray) -> tuple[sparse.csr_array, list[str]]:
-    from sklearn.feature_extraction import DictVectorizer
-
-    vectorizer = DictVectorizer()
-    # The last row keeps scikit-learn from refusing a column without any text.
-    counts = vectorizer.fit_transform([*map(_counts, cells), {"": 1}])
-    return sparse.csr_array(counts[:-1, 1:]), vectorizer.feature_names_[1:]
+    cells = pd.Series(np.where(is_list, "", table[label].to_numpy(object)), dtype=object)
+    text = as_text(cells).str.normalize("NFKC").str.strip().str.removesuffix(" 00:00:00")
+    text = text.mask(text.str.lower().isin(_NO_VALUE), "")
+    is_error = text.isin(SPREADSHEET_ERRORS)
+    if is_error.any():
+        first = int(is_error.argmax())
+        warn(
+            f"{table.where(first)}: {text[first]!r} in {label!r} is a spreadsheet's error, and "
+            "counts as an empty cell."
+        )
+    return text.mask(is_error, "")
 
 
 def _numbers(table: Table, label: str, text: pd.Series, decimal: str | None) -> np.ndarray:
     """Each cell's number, or NaN. Unlike a weight, a cell gets no help from the others."""
     if isinstance(table[label].dtype, pd.CategoricalDtype):
         return np.full(len(text), np.nan)
-    text = text.mask(text.str.match(r"0\d"), "")  # Codes such as "007" are categories.
-    point, *comma = readings(text, decimal or ".,")
-    if not comma:
-        return point
-    unclear = (abs(point - comma[0]) > 0) & (text.str.contains(",") | (table.sep == ";"))
-    table.refuse(label, unclear.to_numpy(bool), "is ambiguous. Pass decimal='.' or decimal=','.")
-    return np.where(np.isnan(point), comma[0], point)
+    stored = stored_numbers(table[label])
+    is_code = text.str.match(r"0\d")  # Codes such as "007" are categories.
+    text = text.mask(is_code | ~np.isnan(stored), "")
+    numerals = text.str.replace(rf"^(-?){_CURRENCY} ?| ?({_CURRENCY}|%)$", r"\1", regex=True)
+    if decimal:
+        [numbers] = readings(numerals, decimal)
+    else:
+        with_point, with_comma = readings(numerals, ".,")
+        may_be_comma = numerals.str.contains(",").to_numpy(bool) | (table.sep == ";")
+        table.refuse(label, may_be_comma & (abs(with_point - with_comma) > 0), AMBIGUOUS)
+        numbers = np.where(np.isnan(with_point), with_comma, with_point)
+    currencies = set(re.findall(_CURRENCY, "".join(text[~np.isnan(numbers)].tolist())))
+    if len(currencies) > 1:
+        raise ValueError(f"{label!r} mixes the currencies {sorted(currencies)}. Convert to one.")
+    numbers = np.where(text.str.endswith("%"), numbers / 100, numbers)
+    return np.where(np.isnan(stored), numbers, stored)
 
 
-def _counts(cell: Any) -> dict[str, Any]:
-    """An indicator for each short item of the list that `cell` is, and a count for each word."""
+def _warn_of_words(table: Table, label: str, text: pd.Series, numbers: np.ndarray) -> None:
+    """Warns of cells that are read as words, but were probably meant as dates or numbers."""
+    words = text[np.isnan(numbers) & text.ne("")]
+    half = text.ne("").sum() / 2
+    if words.str.fullmatch(_LOCAL_DATE).sum() > half:
+        warn(f"The dates in {label!r} are read as words. Write them as 2024-01-31 everywhere.")
+    elif words.str.fullmatch(_WITH_UNIT).sum() > half:
+        warn(
+            f"The cells of {label!r}, such as {brief(words.iloc[0])}, are read as words. If they "
+            "are numbers, write them without their unit."
+        )
+    words = words[~words.str.match(r"0\d*$")]
+    if 0 < 2 * len(words) <= np.isfinite(numbers).sum():
+        warn(
+            f"{table.where(words.index[0])}: {brief(words.iloc[0])} is read as words, among the "
+            f"numbers in {label!r}. Correct it, or leave the cell empty."
+        )
+
+
+def _vectorized(cells: list[Any]) -> tuple[sparse.csr_array, list[str]]:
+    from sklearn.feature_extraction import DictVectorizer
+
+    vectorizer = DictVectorizer()
+    # The last row keeps scikit-learn from refusing a column without any text.
+    counts = vectorizer.fit_transform([*map(_features, cells), {"": 1}])
+    return sparse.csr_array(counts[:-1, 1:]), vectorizer.feature_names_[1:]
+
+
+def _features(cell: str | list[Any] | np.ndarray) -> Mapping[str, float]:
+    """A vector's numbers, or else an indicator for each short item and a count for each word."""
+    if isinstance(cell, np.ndarray):
+        return {f"[{position}]": number for position, number in enumerate(cell.tolist())}
     if isinstance(cell, str):
         items = re.split(r"[|;,]", cell)
-    elif all(isinstance(item, float | np.floating) for item in cell):
-        return {f"[{position}]": item for position, item in enumerate(cell)}
     else:
         items = [normalize("NFKC", str(item)) for item in cell if item is not None]
-    words = [re.findall(r"\w+", item.lower()) for item in items]
-    counts = Counter(f":{word}" for some in words for word in some)
-    for item, some in zip(items, words, strict=True):
-        if item.strip() and len(some) <= MAX_WORDS:
+    counts: Counter[str] = Counter()
+    for item in items:
+        words = re.findall(r"\w+", item.lower())
+        counts.update(f":{word}" for word in words)
+        if item.strip() and len(words) <= MAX_WORDS:
             counts["=" + " ".join(item.split())] = 1
     return counts

@@ -2,24 +2,30 @@
 
 import io
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
+from scipy import sparse
 
 from pyg_jp.data.nodes import Nodes
-from pyg_jp.tables.doubts import check_not_floats
 from pyg_jp.tables.encoder import encode
-from pyg_jp.tables.id_column import with_id_column
+from pyg_jp.tables.id_column import check_ids_meet, with_id_column
+from pyg_jp.tables.ids import comparable, ids_of
+from pyg_jp.tables.missing import without_missing
 from pyg_jp.tables.sources import Source, load
-from pyg_jp.tables.table import NoColumnError, Table, TextOptions, warn
-from pyg_jp.tables.values import ids_of, without_missing
+from pyg_jp.tables.table import LayoutError, NoColumnError, QuoteError, Table, TextOptions
 
-_LINK_OPTION = re.compile(r"\b(sep|header|skip|comments|quotes)=")
+#: Most of PyG's layers need a dense `x`. This many cells take 128 MiB.
+MAX_DENSE_CELLS = 2**25
+
 _INTEGER = re.compile(r"0|-?[1-9][0-9]*")
+_PLAIN_CSV = "Save it with commas between cells, the header on the first line, and no comments."
 
 
 def with_features(
@@ -30,80 +36,114 @@ def with_features(
     decimal: str | None,
     drop_missing: bool,
     trained: Sequence[Nodes] = (),
+    quotes: bool | None = None,
 ) -> tuple[list[Nodes], list[dict[str, Any]]]:
     """Each kind of node with those that only its features table has, and its attributes.
 
     `sources` and `keys` hold the features table and the names of the id column at each end.
     `trained` holds a model's nodes at each end, if the table is a later one.
     """
-    nodes, attrs = list(nodes), [dict[str, Any]() for _ in nodes]
-    for end, (source, option) in enumerate(zip(sources, ("src", "dst"), strict=True)):
+    nodes = list(nodes)
+    attrs: list[dict[str, Any]] = [{} for _ in nodes]
+    options = TextOptions(header=True, quotes=quotes, encoding=encoding)
+    for end, (source, side) in enumerate(zip(sources, ("src", "dst"), strict=True)):
         if source is None:
             continue
         kind = end % len(nodes)
         if attrs[kind]:
             raise ValueError("There is one kind of node. Pass src_features or dst_features only.")
+        names = [*keys[0], *keys[1]] if len(nodes) == 1 else keys[end]
+        model_ids = trained[end].vocabulary if trained else []
+        known = comparable(chain(nodes[kind].vocabulary, model_ids)).unique()
         try:
-            names = [*keys[0], *keys[1]] if len(nodes) == 1 else keys[end]
-            ids = (one for own in (nodes[kind], *trained[end : end + 1]) for one in own.vocabulary)
-            table = with_id_column(_load(source, names, encoding), names, _as_text(ids).unique())
-            table = without_missing(table, "id") if drop_missing else table
-            nodes[kind], attrs[kind] = _join(nodes[kind], table, decimal)
+            table = with_id_column(_load(source, names, options), names, known)
+            if drop_missing:
+                table = without_missing(table)
+            ids = _row_ids(table, known)
+            check_ids_meet(known, comparable(ids), is_later=bool(trained))
+            nodes[kind], attrs[kind] = _join(nodes[kind], table, ids, decimal)
+        except LayoutError as error:  # Its cure is an option that only the links have.
+            raise ValueError(f"In {side}_features: {error.cause} {_PLAIN_CSV}") from error
         except ValueError as error:
-            cure = " Those options describe the links only, so save it as plain CSV instead."
-            cure *= bool(_LINK_OPTION.search(str(error)))
-            raise ValueError(f"In {option}_features: {error}{cure}") from error
+            raise ValueError(f"In {side}_features: {error}") from error
     return nodes, attrs
 
 
-def _load(source: Source, keys: list[str], encoding: str) -> Table:
+def _load(source: Source, keys: list[str], options: TextOptions) -> Table:
     if isinstance(source, io.IOBase):  # It could be read only once.
         raise ValueError("Pass a path or a DataFrame, not an open file.")
-    if isinstance(source, pd.DataFrame) and source.index.name not in (None, *source):
-        source = source.reset_index()
-    options = TextOptions(header=True, encoding=encoding)
+    if options.quotes is False:  # The option may be meant for the links alone.
+        with suppress(QuoteError):
+            return _load(source, keys, replace(options, quotes=None))
     for key in filter(None, keys):
         with suppress(NoColumnError):
             return load(source, {"id": key}, options)
     return load(source, {"id": 0}, options)
 
 
-def _as_text(ids: Iterable[object]) -> pd.Index:
-    """As text, 7 and "7" meet while "007" stays apart."""
-    return pd.Index(list(map(str, ids)), dtype=object)
-
-
-def _join(nodes: Nodes, table: Table, decimal: str | None) -> tuple[Nodes, dict[str, Any]]:
-    assert nodes.ids is not None
-    codes, ids = ids_of(table, "id")
-    ours, theirs = _as_text(nodes.ids), _as_text(ids)
-    if not theirs.isin(ours).any() and theirs.str.removesuffix(".0").isin(ours).any():
-        theirs = theirs.str.removesuffix(".0")  # One gap makes pandas save whole numbers so.
-    check_not_floats("features'", theirs)
-    table.refuse("id", theirs[codes].duplicated(), "is repeated. Keep one row for each id.")
+def _row_ids(table: Table, known: pd.Index) -> pd.Index:
+    """The id of each row, as text."""
+    codes, distinct = ids_of(table, "id")
+    ids = pd.Index(list(map(str, distinct)), dtype=object)[codes]
+    as_typed = pd.Index(list(map(str, table["id"])), dtype=object)
+    # Each table may write 7 as "7.0".
+    for spelling in (ids, as_typed, ids.str.removesuffix(".0")):
+        if comparable(spelling).isin(known).any():
+            ids = spelling
+            break
+    table.refuse("id", ids.duplicated(), "is repeated. Keep one row for each id.")
     key = table["id"].name
-    if table.sep and (key in ours or _INTEGER.fullmatch(key)):
+    if table.sep and (key in known or _INTEGER.fullmatch(key)):
         raise ValueError(f"The first row is that of the id {key!r}. Add a row of names above it.")
-    rows = theirs.get_indexer(ours)
-    new = np.flatnonzero(~theirs.isin(ours))
-    added = theirs[new].tolist()
-    if added and added[-1].lower() in ("total", "sum"):
-        warn(f"The features table's row {added[-1]!r} became a node. If it is a sum, delete it.")
-    if nodes.ids.inferred_type != "string":
-        added = [int(one) if _INTEGER.fullmatch(one) else one for one in added]
-    every, rows = pd.Index([*nodes.ids.tolist(), *added]), np.concatenate([rows, new])
+    if len(ids) > 0 and ids[-1].lower() in ("total", "sum") and ids[-1] not in known:
+        raise ValueError(
+            f"{table.where(len(ids) - 1)}, {ids[-1]!r}, seems to add up the others. Delete it, or "
+            "move it up if it is a node."
+        )
+    return ids
+
+
+def _join(
+    nodes: Nodes, table: Table, ids: pd.Index, decimal: str | None
+) -> tuple[Nodes, dict[str, Any]]:
+    linked, listed = comparable(nodes.vocabulary), comparable(ids)
+    new_rows = np.flatnonzero(~listed.isin(linked))
+    new_ids = ids[new_rows].tolist()
+    if nodes.vocabulary.inferred_type != "string":
+        new_ids = [int(one) if _INTEGER.fullmatch(one) else one for one in new_ids]
+    all_ids = pd.Index([*nodes.vocabulary.tolist(), *new_ids])
+    # The table's row for each node, or -1.
+    rows = np.concatenate([listed.get_indexer(linked), new_rows])
 
     matrix, names = encode(table, decimal)
+    attrs = {
+        "x": _tensor(matrix, rows),
+        "feature_names": names,
+        "table": _rows_by_node(table, rows, all_ids),
+    }
+    return Nodes(nodes.name, len(all_ids), all_ids), attrs
+
+
+def _tensor(matrix: sparse.csr_array, rows: np.ndarray) -> torch.Tensor:
+    """The chosen rows of `matrix`, with zeros for -1."""
     found = np.flatnonzero(rows >= 0)
     entries = matrix[rows[found]].tocoo()
     index = torch.from_numpy(np.stack([found[entries.row], entries.col]))
-    shape = (len(every), len(names))
-    x = torch.sparse_coo_tensor(index, entries.data, shape, check_invariants=True).coalesce()
+    shape = (len(rows), matrix.shape[1])
+    x = torch.sparse_coo_tensor(index, entries.data, shape, check_invariants=True)
+    # A sparse entry, with its two indices, takes the space of five dense ones.
+    if shape[0] * shape[1] <= max(MAX_DENSE_CELLS, 5 * entries.nnz):
+        return x.to_dense()
+    return x.coalesce()
 
-    # A node that the table does not list gets no id here, so that an update leaves it alone.
+
+def _rows_by_node(table: Table, rows: np.ndarray, ids: pd.Index) -> pd.DataFrame:
+    """A node that the table does not list gets no id here, so that an update leaves it alone."""
     frame = table.frame.reset_index(drop=True)
-    if len(found) < len(rows):  # Gaps would turn integers into floats.
-        frame = frame.astype({c: object for c in frame if frame[c].dtype.kind in "iub"})
+    if (rows < 0).any():
+        # Gaps would turn integers into floats.
+        frame = frame.astype({name: object for name in frame if frame[name].dtype.kind in "iub"})
+        ids = ids.astype(object).where(rows >= 0)
     frame = frame.reindex(rows).reset_index(drop=True)
-    frame[key] = every if len(found) == len(rows) else every.astype(object).where(rows >= 0)
-    return Nodes(nodes.name, len(every), every), {"x": x, "feature_names": names, "table": frame}
+    frame[table["id"].name] = ids
+    return frame

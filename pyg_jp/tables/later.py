@@ -55,7 +55,9 @@ def read_like(
         options.get("decimal"),
         options.get("drop_missing", False),
     )
-    nodes, attrs = with_features(nodes, features, keys, *reading, (model.src, model.dst))
+    nodes, attrs = with_features(
+        nodes, features, keys, *reading, (model.src, model.dst), options.get("quotes")
+    )
 
     src, dst = nodes[0], nodes[-1]
     index = torch.stack([src.rows(ids[0])[table.index[0]], dst.rows(ids[1])[table.index[1]]])

@@ -45,7 +45,7 @@ def test_update_finds_the_columns(run, model, text, flags):
     "text, cause",
     [
         ("a1,u0\na2,u0\n", "swapped"),
-        ("item,user\na1,u0\n", "has columns 'item' and 'user'"),
+        ("item,user\na1,u0\n", "'item' to 'user'"),
         ("1,2,u0,a1\n3,4,u0,a2\n", "knows no id"),
     ],
 )
@@ -63,9 +63,9 @@ def test_a_bad_row_is_reported_as_such(refused, model):
 
 def test_a_directed_update_says_which_way_it_read(run, plays):
     run("fit plays.csv --directed -o model --holdout 0 --steps 1")
-    write("to,from\na1,u0\n")
-    assert "from column 'to' to 'from'" in run("update model new.csv -o out").err
-    run("update model new.csv --src from --dst to")
+    write("idol,fan\na1,u0\n")
+    assert "from column 'idol' to 'fan'" in run("update model new.csv -o out").err
+    run("update model new.csv --src fan --dst idol")
     assert ("u0", "a1") in pairs() and ("a1", "u0") not in pairs()
 
 

@@ -91,7 +91,7 @@ def test_a_historys_weights_count():
         predictor.recommend(history={"i0": "many"})
 
 
-@pytest.mark.parametrize("stray", [99, 10, -1])
+@pytest.mark.parametrize("stray", [50, 10, -1])
 def test_a_rating_far_off_the_scale_is_named(stray):
     data = rated([*ratings(), ("x", "i1", stray)])
     with pytest.raises(ValueError, match=f"{stray}.*neutral_rating"):

@@ -1,5 +1,6 @@
 import json
 import uuid
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 from torch_geometric.data import Data
 
 from pyg_jp import read_edges
+from pyg_jp.tables.ids import comparable
 
 PLAYS = "User,Artist,plays,day\nu1,a,1,30\nu2,a,-2,20\nu1,b,4,50\nu1,a,2,10\n"
 
@@ -62,7 +64,9 @@ def test_zero_and_cancelled_weights_stay_known(links):
         ([7.0, 8.0], [7, 8]),
         (["007", "NA"], ["007", "NA"]),
         (pd.Categorical(["b", "a"], ["a", "b", "unused"]), ["b", "a"]),
-        (pd.Series([np.int64(7), "7"], dtype=object), [7, "7"]),
+        (pd.Series([np.int64(71053), "85123A", "71053"], dtype=object), [71053, "85123A"]),
+        (["Bjo\u0308rk", "Bj\xf6rk", "a b", "a\xa0b"], ["Bj\xf6rk", "a b"]),
+        ([Decimal(1), Decimal(10**37), Decimal("2.0")], [1, 10**37, 2]),
         ([uuid.UUID(int=1), uuid.UUID(int=2)], [str(uuid.UUID(int=i)) for i in (1, 2)]),
     ],
 )
@@ -79,6 +83,8 @@ def test_frame_ids_keep_their_type(column, ids, bipartite):
         (["a", ""], "Row 1 .* missing id"),
         ([1.0, 1.5], "Row 1 .* 1.5 is no id"),
         ([1.0, 2.0**60], "Row 1 .* is no id"),
+        ([Decimal(1), Decimal("1.5")], "Row 1 .* is no id"),
+        (["a", "#N/A"], "Row 1 .* spreadsheet's error"),
         ([True, False], "Row 0 .* is no id"),
         ([[1], [2]], "holds lists"),
         (["1", "2"], "strings and the other integers"),
@@ -117,6 +123,8 @@ def test_a_url_is_only_a_missing_path(tmp_path):
         ({"weight": 2, "rating": 3}, "not both"),
         ({"decimal": ";"}, "decimal=','"),
         ({"encoding": "zip"}, "encoding='zip'"),
+        ({"unrated": 0}, "applies to ratings"),
+        ({"rating": 2, "unrated": "x"}, "must be a number"),
         ({"skip": -1}, "skip=-1"),
     ],
 )
@@ -127,7 +135,7 @@ def test_bad_options(refusal, options, message):
 IDS = st.integers(-(2**70), 2**70) | st.integers(2**63, 2**64 - 1) | st.text(min_size=1)
 
 
-@given(st.lists(IDS, min_size=1, unique=True), st.booleans())
+@given(st.lists(IDS, min_size=1, unique_by=lambda one: comparable([one])[0]), st.booleans())
 def test_any_ids_stay_exact(ids, bipartite):
     column = pd.Series(ids, dtype=object)
     data = read_edges(pd.DataFrame({"a": column, "b": column[::-1].values}), bipartite=bipartite)
@@ -154,3 +162,29 @@ def test_ratings_are_stored_as_given(read):
     for store in data.edge_stores:
         assert store.edge_rating.tolist() == [0, 4.5, -1, 100]
         assert store.edge_rating.dtype == torch.float32 and "edge_weight" not in store
+
+
+@pytest.mark.parametrize("blank", ["", "NA", "#N/A"])
+def test_rows_without_a_value_are_dropped_on_request(links, read, refusal, blank):
+    text = f"user,item,stars,day\na,x,5,2024-01-05\na,y,{blank},2024-01-06\nb,x,4,{blank}\n"
+    assert "drop_missing=True" in refusal(text, rating="stars")
+    assert "drop_missing=True" in refusal(text, time="day")
+    with pytest.warns(UserWarning, match="Line 3 has no rating.* 1 of 3"):
+        assert read(text, rating="stars", drop_missing=True)["to"].edge_rating.tolist() == [5, 4]
+    with pytest.warns(UserWarning, match="Line 4 has no time.* 1 of 3"):
+        found = links(text, time="day", drop_missing=True)
+    assert found == [("a", "x", 1704412800), ("a", "y", 1704499200)]
+
+
+@pytest.mark.parametrize("index", ["user", ["user", "item"]])
+def test_a_named_index_counts_as_the_first_columns(links, index):
+    frame = pd.DataFrame({"user": ["a", "b"], "item": ["x", "y"], "plays": [3, 4]}).set_index(index)
+    for data in (read_edges(frame, weight=2), read_edges(frame, src="user", weight="plays")):
+        assert (data["user"].ids, data["item"].ids) == (["a", "b"], ["x", "y"])
+        assert data["to"].edge_weight.tolist() == [3, 4]
+    assert links(frame.to_parquet(), weight=2) == [("a", "x", 3), ("b", "y", 4)]
+
+
+def test_one_column_that_was_saved_as_floats_meets_the_other(read):
+    with pytest.warns(UserWarning, match="dst ids all end in '.0'"):
+        assert read("from,to\n1,2.0\n2,3.0\n", directed=True).ids == ["1", "2", "3"]

@@ -7,9 +7,11 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch_geometric.nn import GATConv, GCNConv, SAGEConv
 from torch_geometric.transforms import RandomLinkSplit
 
 from pyg_jp import LinkPredictor, read_edges
+from pyg_jp.tables import features
 
 LINKS = pd.DataFrame({"user": ["a", "a", "b"], "Film": [7, 8, 7]})
 FILMS = "title,film,genres,year\nToy Story of a Toy,7,Comedy|Sci-Fi,1995\nUp,9,Comedy,\n"
@@ -55,7 +57,7 @@ def films(tmp_path_factory):
 def test_features(films, table):
     store = films(table)
     assert named(store) == EXPECTED and store.num_nodes == 3
-    assert (store.x.layout, store.x.dtype) == (torch.sparse_coo, torch.float32)
+    assert (store.x.layout, store.x.dtype) == (torch.strided, torch.float32)
     assert store.table["title"].fillna("").tolist() == ["Toy Story of a Toy", "", "Up"]
 
 
@@ -79,7 +81,7 @@ def test_ids_meet_as_text_and_keep_the_type_of_the_links(films):
 
 
 @pytest.mark.parametrize(
-    ("cell", "features"),
+    ("cell", "expected"),
     [
         ("-2.5", {"c": -2.5}),
         ("2,5", {"c": 2.5}),
@@ -89,11 +91,23 @@ def test_ids_meet_as_text_and_keep_the_type_of_the_links(films):
         (True, {"c=True": 1, "c:true": 1}),
         (np.array([0.5, 0, 2]), {"c[0]": 0.5, "c[2]": 2}),
         (pd.Timestamp("2024-01-01"), {"c=2024-01-01": 1, "c:2024": 1, "c:01": 2}),
+        ("[0.5, 2]", {"c[0]": 0.5, "c[1]": 2}),
+        ("[ 5.e-01 -2.e+00]", {"c[0]": 0.5, "c[1]": -2}),
+        ("tensor([0.5000, 2.0000])", {"c[0]": 0.5, "c[1]": 2}),
+        ("[np.float32(0.5), np.float32(2.0)]", {"c[0]": 0.5, "c[1]": 2}),
+        (torch.tensor([0.5, 2]), {"c[0]": 0.5, "c[1]": 2}),
+        ([0.5, 2], {"c[0]": 0.5, "c[1]": 2}),
+        ("['Up', 'Big']", {"c=Up": 1, "c:up": 1, "c=Big": 1, "c:big": 1}),
+        ("[REC]", {"c=[REC]": 1, "c:rec": 1}),
+        ("$12.50", {"c": 12.5}),
+        ("-$1,250.50", {"c": -1250.5}),
+        ("12,50 €", {"c": 12.5}),
+        ("25%", {"c": 0.25}),
         (None, {}),
     ],
 )
-def test_cells(films, cell, features):
-    assert named(films(pd.DataFrame({"film": [7], "c": [cell]})))[7] == features
+def test_cells(films, cell, expected):
+    assert named(films(pd.DataFrame({"film": [7], "c": [cell]})))[7] == expected
 
 
 def test_numbers_declared_as_categories(films):
@@ -111,6 +125,10 @@ def test_a_cell_gives_the_same_features_alone(films, cells):
     [
         ("film,n\n7,1\n8,1\n7,2\n", "Line 4: the id value '7' is repeated"),
         (pd.DataFrame({"film": [7, "7"], "n": 1}), "'7' is repeated"),
+        ("film,n\n7,1\nTotal,1\n", "Line 3, 'Total', seems to add up"),
+        ("film,n\n7,$1\n8,€2\n", "mixes the currencies"),
+        ("film,v\n7,[0.1 0.2 ... 0.3]\n", "as Parquet"),
+        ("film,n\n7,1\n# 8,2\n", r"Line 3, .* may be a comment. Save it"),
         ("key,n\n07,1\n", "none of the links' ids"),
         ("film,n\n,1\n7,1\n", "Line 2: .* missing id"),
         ("7,Up\n8,Heat\n", "row of names"),
@@ -129,12 +147,14 @@ def test_bad_tables(films, table, message):
 @pytest.mark.parametrize(
     ("table", "message"),
     [
-        ("film,n\n7,1\nTotal,1\n", "'Total' became a node"),
+        ("film,n\n7,12 kg\n8,3.5 kg\n", "'12 kg', are read as words"),
+        ("film,n\n7,1\n8,2\n9,(3)\n", "Line 4: .* is read as words"),
+        (pd.DataFrame({"film": [7, 8], "v": [[1, 0, 3], [0, 1, 3]]}), "save them as floats"),
         ("film,day\n7,31/01/2024\n", "dates in 'day'"),
         ("film,released\n7,45322\n", "'released' .* day numbers"),
         (pd.DataFrame({"film": range(7, 12), "shown": 45322}), "'shown' .* day numbers"),
         ("Films of March\nfilm,n\n7,1\n", "Line 1, 'Films of March', was skipped"),
-        ("film,n\n1,1\n2,2\n3,3\n4,4\n7,#DIV/0!\n", "Line 6: '#DIV/0!' is read as words"),
+        ("film,n\n1,1\n2,2\n3,3\n4,4\n7,#DIV/0!\n", "Line 6: '#DIV/0!' .* spreadsheet's error"),
         (",film,n\n0,7,1\n", "Column 0 .* no name"),
     ],
 )
@@ -237,3 +257,69 @@ def test_an_update_finds_the_ids_under_their_name_in_the_fit(tmp_path):
         later = pd.DataFrame({"sku": [sku], "stock": [7]})
         predictor.update(predictor.read_edges(dst_features=later))
     assert predictor.ids[1] == [7, 8, 60, 61]
+
+
+def test_one_float_makes_vectors_of_a_column_of_lists(films):
+    text = '{"film": 7, "v": [0.5, 0]}\n{"film": 8, "v": [1, 2]}\n'
+    assert named(films(text)) == {7: {"v[0]": 0.5}, 8: {"v[0]": 1, "v[1]": 2}}
+
+
+def test_a_model_with_tensors_in_its_table_is_saved(tmp_path):
+    table = pd.DataFrame({"film": [7, 8], "v": list(torch.eye(2))})
+    predictor = LinkPredictor(steps=1).fit(read_edges(LINKS, dst_features=table))
+    predictor.save(tmp_path / "model")
+    assert LinkPredictor.load(tmp_path / "model").recommend().equals(predictor.recommend())
+
+
+@pytest.mark.parametrize(
+    ("linked", "listed", "message"),
+    [
+        (["001", "002", "003"], [1, 2, 3], "3 of 3 .* '001' where it has '1'"),
+        ([f"{i:02}" for i in range(1, 31)], range(1, 31), "9 of 30 .* '01' where it has '1'"),
+        (["Up", "heat"], ["Up", "Heat"], "1 of 2 .* 'heat' where it has 'Heat'"),
+        (range(10), range(9, 19), "9 of 10 .* such as '0', and it has '10'"),
+    ],
+)
+def test_ids_that_do_not_meet_are_refused(films, linked, listed, message):
+    links = pd.DataFrame({"user": "a", "film": linked})
+    with pytest.raises(ValueError, match=message):
+        films(pd.DataFrame({"film": listed, "n": 1}), links)
+
+
+def test_ids_meet_however_their_accents_are_encoded(films):
+    links = pd.DataFrame({"user": ["a"], "film": ["Am\xe9lie"]})
+    assert named(films("film,n\nAme\u0301lie,2\n", links)) == {"Am\xe9lie": {"n": 2}}
+
+
+@pytest.mark.filterwarnings("ignore:.*was skipped")
+@pytest.mark.parametrize(
+    "header", ["#node,g", "# node,g", "%film,g", "# Films\n# code,g", "# Films, 2024\nid,g"]
+)
+def test_a_marked_first_line_is_the_header(films, header):
+    found = named(films(f"{header}\n7,a\n8,b\n"))
+    assert found == {7: {"g=a": 1, "g:a": 1}, 8: {"g=b": 1, "g:b": 1}}
+
+
+def test_quotes_may_be_ordinary_characters(films):
+    text = 'film\ttitle\n7\t"Heroes" (live)\n'
+    with pytest.raises(ValueError, match=r"pass quotes=False\.$"):
+        films(text)
+    assert films(text, quotes=False).table["title"][0] == '"Heroes" (live)'
+    assert films('film,title\n7,"Up, Up"\n', quotes=False).table["title"][0] == "Up, Up"
+
+
+@pytest.mark.parametrize("layer", [SAGEConv, GCNConv, GATConv])
+def test_pygs_layers_take_the_features(layer):
+    links = pd.DataFrame({"a": ["ann", "bo", "cy"], "b": ["bo", "cy", "di"]})
+    people = pd.DataFrame({"id": ["ann", "bo", "cy", "di"], "age": [3, 4, 5, 6], "town": [*"xyzx"]})
+    data = read_edges(links, bipartite=False, src_features=people)
+    assert layer(-1, 4)(data.x, data.edge_index).shape == (4, 4)
+
+
+def test_large_features_are_sparse_if_that_is_smaller(films, monkeypatch):
+    words = pd.DataFrame({"film": range(7, 17), "word": [*"abcdefghij"]})
+    expected = films(words).x
+    monkeypatch.setattr(features, "MAX_DENSE_CELLS", 1)
+    x = films(words).x
+    assert x.is_sparse and x.to_dense().equal(expected)
+    assert not films("film,n\n7,1\n8,2\n").x.is_sparse

@@ -103,7 +103,7 @@ def test_ids_stay_as_typed(read):
 
 @pytest.mark.parametrize("text", ["u1,a1\nu2,a2\n", "ann,bo\nbo,cy\n", "ann,x,1\nbo,y,2\n"])
 def test_a_first_link_is_no_header(links, text):
-    assert len(links(text)) == 2
+    assert len(links(text, directed=True)) == 2
 
 
 @pytest.mark.parametrize(
@@ -201,7 +201,7 @@ def test_written_ids_come_back(links, pairs, sep, quote_all):
     text = io.StringIO()
     quoting = csv.QUOTE_ALL if quote_all else csv.QUOTE_MINIMAL
     csv.writer(text, delimiter=sep, quoting=quoting).writerows([("user", "item"), *pairs])
-    assert links(text.getvalue(), sep=sep) == sorted(set(pairs))
+    assert links(text.getvalue(), sep=sep, quotes=True) == sorted(set(pairs))
 
 
 def test_double_colons(links):
@@ -236,3 +236,26 @@ def test_matrix_market_advice_works(links, refusal):
 def test_a_line_that_is_only_guessed_to_be_a_comment_is_reported(links):
     with pytest.warns(UserWarning, match="Line 2, .* comment"):
         assert links("1 2\n#3 4 5\n6 7\n") == [("1", "2"), ("6", "7")]
+
+
+@pytest.mark.parametrize("sep", "\t,")
+def test_two_quotes_do_not_swallow_the_rows_between_them(links, refusal, sep):
+    text = 'user,item\na,"Heroes\nb,Low\nc,Mix 12"\nd,Low\n'.replace(",", sep)
+    message = refusal(text)
+    assert message.startswith("Line 2") and "quotes=False" in message
+    expected = [("a", '"Heroes'), ("b", "Low"), ("c", 'Mix 12"'), ("d", "Low")]
+    assert links(text, quotes=False) == expected
+    assert len(links(text, quotes=True)) == 2
+
+
+def test_a_late_space_among_tabs_names_the_separator_that_reads_it(links, refusal):
+    rows = [f"u{i}\ta{i % 7}" for i in range(200)]
+    rows[150] = "u150 a3"
+    text = "# one\n# two\n" + "\n".join(rows)
+    message = refusal(text)
+    assert "sep=' '" in message and "DataFrame" not in message
+    assert len(links(text, sep=" ", comments=True)) == 200
+
+
+def test_a_padded_title_above_no_header_names_skip(refusal):
+    assert "skip=1" in refusal("Plays,,\n1,2,5\n3,4,5\n")

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from pyg_jp import read_edges
+from pyg_jp.transforms import LinkSplit
 
 JAN_31, FEB_1, JAN_2 = 1706659200, 1706745600, 1704153600
 
@@ -68,6 +69,11 @@ def test_bad_weight(refusal, cell, sep):
         ["1-Feb-24", "31-Jan-24"],
         ["2024-02-01", "31/01/2024"],
         ["February 1, 2024", "January 31, 2024"],
+        ["20240201", "20240131"],
+        ["20240201000000", "20240131000000"],
+        ["Thu Feb 01 2024 01:00:00 GMT+0100", "Wed Jan 31 2024 01:00:00 GMT+0100 (CET)"],
+        ["2024-02-01 05:30:00 UTC+05:30", "2024-01-30 19:00:00 GMT-5"],
+        ["Thu, 01 Feb 2024 00:00:00 GMT", "Wed, 31 Jan 2024 01:00:00 +0100"],
         [str(FEB_1), str(JAN_31)],
         [f"{FEB_1}.0", "1.7066592e9"],
     ],
@@ -134,6 +140,45 @@ def test_short_years_do_not_depend_on_today(links):
 
 def test_what_an_export_did_to_ids_and_dates_is_reported(read):
     with pytest.warns(UserWarning, match="src ids all end in '.0'"):
-        assert read("user,item\n1.0,a\n2.0,a\n")["user"].ids == ["1.0", "2.0"]
+        assert read("user,item\n1.0,a\n2.0,a\n")["user"].ids == ["1", "2"]
     with pytest.warns(UserWarning, match="day numbers"):
-        read("user,item,date\n1,a,45322\n", time="date")
+        read("user,item,time\n1,a,45322\n", time="time")
+
+
+@pytest.mark.parametrize("kind", [int, float, str])
+def test_dates_without_separators_are_split_as_dates(kind):
+    days = list(map(kind, [20240105, 20240210, 20240220, 20240301, 20240315]))
+    frame = pd.DataFrame({"user": list("ababa"), "item": list("xyzxy"), "day": days})
+    data = read_edges(frame, time="day")
+    assert data["to"].time.equal(read_edges(frame, time="day", time_format="%Y%m%d")["to"].time)
+    test = LinkSplit(test_from="2024-03-01")(data)[-1]["to"]
+    assert sorted(test.edge_label_index.T.tolist()) == [[0, 1], [1, 0]]
+
+
+@pytest.mark.parametrize(
+    ("number", "cure"),
+    [(202401, "'%Y%m'"), (2024013110, "'%Y%m%d%H'"), (45322, "formatted as 2024-01-31")],
+)
+def test_numbers_that_may_be_dates_are_refused(links, refusal, number, cure):
+    text = f"user,item,date\nu,a,{number}\n"
+    message = refusal(text, time="date")
+    assert cure in message and "time_format='%s'" in message
+    assert last(links(text, time="date", time_format="%s")) == [number]
+
+
+def test_a_mistyped_date_does_not_turn_the_others_into_numbers(refusal):
+    assert refusal(table(*map(str, range(20240128, 20240133))), time="x").startswith("Line 6")
+
+
+@pytest.mark.parametrize("decimal", [",", None])
+@pytest.mark.parametrize("number", [1.125, Decimal("1.125")])
+def test_the_decimal_mark_applies_only_to_text(number, decimal):
+    frame = pd.DataFrame({"user": [1, 2], "item": "a", "w": [number, "2,5"]})
+    data = read_edges(frame, weight="w", decimal=decimal)
+    assert data["to"].edge_weight.tolist() == [1.125, 2.5]
+
+
+def test_kinds_of_event_get_a_call_that_weighs_them(refusal):
+    message = refusal(table("view", "cart", "buy", "view"), weight="x")
+    assert "kinds of event" in message and "delete" not in message
+    assert "frame['x'].map({'buy': 1, 'cart': 1, 'view': 1})" in message
