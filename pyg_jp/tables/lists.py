@@ -25,7 +25,7 @@ def lists_in(table: Table, label: str) -> list[Any]:
         np.array([_is_abridged(cell) for cell in cells], bool),
         "is a vector that was saved with '...' for most of its numbers. Save the table as Parquet.",
     )
-    lists = [_as_list(cell) for cell in cells]
+    lists: list[Any] = [_as_list(cell) for cell in cells]
     numeric = {at: one for at, one in enumerate(lists) if one and _is_numeric(one)}
     # JSON writers drop the ".0", so one float makes vectors of all lists of numbers.
     if any(not isinstance(x, Integral | None) for one in numeric.values() for x in one):

@@ -18,7 +18,7 @@ def check_not_stars(weights: np.ndarray) -> None:
     if few_levels and weights.mean() > low + 0.4 * (high - low):
         warn(
             f"The weights look like stars from {low:g} to {high:g}, and as weights even the "
-            "lowest count as likes. If they are stars, pass the column as `rating` instead."
+            "lowest count as likes. If they are stars, pass the column as rating= instead."
         )
 
 

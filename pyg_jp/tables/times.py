@@ -62,7 +62,9 @@ def warn_of_day_numbers(name: object, numbers: np.ndarray) -> None:
 
 
 def _holds_numbers(column: pd.Series) -> bool:
-    return column.dtype.kind in "iuf" or np.isfinite(readings(as_text(column[:1]), ".,")).any()
+    if column.dtype.kind in "iuf":
+        return True
+    return bool(np.isfinite(readings(as_text(column[:1]), ".,")).any())
 
 
 def _from_numbers(table: Table, numbers: np.ndarray) -> np.ndarray:

@@ -167,7 +167,7 @@ def weighted(weights):
     "stars", [[1, 2, 3, 4, 5], [0.5, 3, 3.5, 4, 4, 5], [1, 5, 7, 8, 8, 10], [3, 4, 5]]
 )
 def test_stars_as_weights_are_reported(stars):
-    with pytest.warns(UserWarning, match="as `rating`"):
+    with pytest.warns(UserWarning, match="rating="):
         read_edges(weighted(stars * 4), weight="n")
     read_edges(weighted(stars * 4), rating="n")
 
