@@ -63,9 +63,9 @@ def test_a_bad_row_is_reported_as_such(refused, model):
 
 def test_a_directed_update_says_which_way_it_read(run, plays):
     run("fit plays.csv --directed -o model --holdout 0 --steps 1")
-    write("idol,fan\na1,u0\n")
-    assert "from column 'idol' to 'fan'" in run("update model new.csv -o out").err
-    run("update model new.csv --src fan --dst idol")
+    write("node,user\na1,u0\n")
+    assert "from column 'node' to 'user'" in run("update model new.csv -o out").err
+    run("update model new.csv --src user --dst node")
     assert ("u0", "a1") in pairs() and ("a1", "u0") not in pairs()
 
 
