@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from pyg_jp import __version__
-from pyg_jp.cli import messages, serving, training
+from pyg_jp.cli import messages, server, serving, training
 
 # Older releases of typer export no name for the class of all usage errors.
 _UsageError: Any = typer.BadParameter.__base__
@@ -28,6 +28,7 @@ app.command()(serving.recommend)
 app.command()(serving.explain)
 app.command()(serving.similar)
 app.command()(serving.export)
+app.command()(server.serve)
 
 
 def _show_version(asked: bool) -> None:

@@ -18,7 +18,7 @@ def test_help_and_version_do_not_import_torch():
     script = """
 import sys
 from pyg_jp.cli import main
-for name in "fit evaluate update recommend explain similar export".split():
+for name in "fit evaluate update recommend explain similar export serve".split():
     assert main([name, "--help"]) == 0
 assert main([]) == main(["--help"]) == main(["--version"]) == 0
 assert not {"torch", "pandas"} & sys.modules.keys()

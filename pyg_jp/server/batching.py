@@ -1,0 +1,94 @@
+"""Answers concurrent requests for one source's list with one call of ``recommend``.
+
+Most of a call's time does not depend on the number of sources.
+"""
+
+import asyncio
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+from pyg_jp.server.loading import Loaded, Watcher
+from pyg_jp.server.queries import Query, Recommend, Rows, rows_of
+
+MAX_BATCH = 64
+#: The seconds that a batch waits at most for the clients that it expects, about one call's time.
+MAX_WAIT = 0.002
+
+
+def is_plain(query: Query) -> bool:
+    """Whether it asks only for the top k of one source."""
+    if not isinstance(query, Recommend) or query.src is None:
+        return False
+    return len(query.src) == 1 and query.model_fields_set <= {"src", "k"}
+
+
+class Batcher:
+    def __init__(self, watcher: Watcher) -> None:
+        self._watcher = watcher
+        self._waiting: list[tuple[Recommend, asyncio.Future[Rows]]] = []
+        self._wanted = 1
+        self._enough = asyncio.Event()
+
+    def answer(self, query: Recommend) -> asyncio.Future[Rows]:
+        future = asyncio.get_running_loop().create_future()
+        self._waiting.append((query, future))
+        if len(self._waiting) >= self._wanted:
+            self._enough.set()
+        return future
+
+    async def run(self) -> None:
+        """Works off the requests until it is cancelled."""
+        loop, clients = asyncio.get_running_loop(), 1
+        with ThreadPoolExecutor(1) as thread:
+            while True:
+                await self._wait_for(1)
+                # Busy clients ask again at once. A lone client never waits here.
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(MAX_WAIT):
+                        await self._wait_for(min(clients, MAX_BATCH))
+                queries, futures = zip(*self._waiting[:MAX_BATCH], strict=True)
+                del self._waiting[:MAX_BATCH]
+                loaded = self._watcher.loaded
+                answers = await loop.run_in_executor(thread, answer_all, loaded, queries)
+                for future, answer in zip(futures, answers, strict=True):
+                    _settle(future, answer)
+                clients = len(queries) + len(self._waiting)
+
+    async def _wait_for(self, count: int) -> None:
+        if len(self._waiting) < count:
+            self._wanted = count
+            self._enough.clear()
+            await self._enough.wait()
+
+
+def answer_all(loaded: Loaded, queries: tuple[Recommend, ...]) -> list[Rows | Exception]:
+    """Each plain query's rows, or its own error."""
+    try:
+        return [*_answer_together(loaded, queries)]
+    except Exception as error:
+        if len(queries) == 1:
+            return [error]
+    # One unknown id must not fail the others.
+    half = len(queries) // 2
+    return answer_all(loaded, queries[:half]) + answer_all(loaded, queries[half:])
+
+
+def _answer_together(loaded: Loaded, queries: tuple[Recommend, ...]) -> list[Rows]:
+    recommender = loaded.recommender
+    given = [one for query in queries for one in query.src or ()]
+    sources = recommender.links.src.parse(given).tolist()
+    longest = max(query.k for query in queries)
+    lists = defaultdict(list)
+    for row in rows_of(recommender.recommend(list(dict.fromkeys(sources)), longest)):
+        lists[row["src"]].append(row)
+    return [lists[source][: query.k] for source, query in zip(sources, queries, strict=True)]
+
+
+def _settle(future: asyncio.Future[Rows], answer: Rows | Exception) -> None:
+    if future.cancelled():
+        return
+    if isinstance(answer, Exception):
+        future.set_exception(answer)
+    else:
+        future.set_result(answer)

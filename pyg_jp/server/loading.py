@@ -1,0 +1,86 @@
+"""Keeps the newest sound checkpoint of one path in memory. It only ever reads."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from pyg_jp.checkpoints.file import checksum_of
+from pyg_jp.serving.recommender import Recommender
+
+#: Seconds between two looks at the file, and until a file that failed is tried again unchanged.
+POLL_INTERVAL, RETRY_INTERVAL = 0.1, 10.0
+
+
+class Loaded:
+    """One checkpoint, ready to answer."""
+
+    def __init__(self, path: Path, device: str) -> None:
+        self.stamp = _stamp(path)
+        checksum = checksum_of(path)
+        self.recommender = Recommender.load(path, device)
+        #: None if the file was replaced during the load. It is then loaded again.
+        self.checksum = checksum if _stamp(path) == self.stamp else None
+        sources, destinations = self.recommender.ids
+        self.destinations = frozenset(destinations)
+        texts = (one for one in sources + destinations if isinstance(one, str))
+        self.ids_with_commas = frozenset(text for text in texts if "," in text)
+        # The first answer builds the scorer, which no request should wait for.
+        with suppress(ValueError):
+            self.recommender.recommend(sources[:1])
+
+
+class Watcher:
+    """``loaded`` is replaced in one step, so a request that reads it once sees one model."""
+
+    def __init__(self, path: Path, device: str, report: Callable[[str], None]) -> None:
+        self.path, self._device, self._report = path, device, report
+        self.loaded = Loaded(path, device)
+        #: Why the file that is now at the path is not the one in use.
+        self.error: str | None = None
+        self._tried = self.loaded.stamp
+        self._retry_at = 0.0
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        stop = threading.Event()
+
+        def watch() -> None:
+            while not stop.wait(POLL_INTERVAL):
+                self.refresh()
+
+        threading.Thread(target=watch, daemon=True).start()
+        try:
+            yield
+        finally:
+            stop.set()
+
+    def refresh(self) -> None:
+        stamp = _stamp(self.path)
+        # A failure may pass by itself, as a lack of memory does.
+        retry = self.error is not None and time.monotonic() > self._retry_at
+        if stamp == self._tried and not retry:
+            return
+        self._tried = stamp
+        try:
+            self.loaded = Loaded(self.path, self._device)
+        except Exception as error:  # Whatever the cause, the old model is still good.
+            reason = str(error) or type(error).__name__
+            is_news = reason != self.error
+            self.error = reason
+            self._retry_at = time.monotonic() + RETRY_INTERVAL
+            if is_news:
+                self._report(f"Still serving the earlier model: {reason}")
+        else:
+            self.error = None
+            self._report(f"Loaded {self.path} again; its checksum is {self.loaded.checksum}.")
+
+
+def _stamp(path: Path) -> tuple[int, ...] | None:
+    """Changes whenever the file is replaced, written to or given another mode."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
