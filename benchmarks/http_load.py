@@ -2,7 +2,8 @@
 
 Each client keeps one connection and asks for the top 10 of a random source as soon as it has its
 last answer. The clients write HTTP by hand: a client library would be slower than either server,
-and make the two look alike.
+and make them look alike. The model is served twice: by default, which computes lists ahead, and
+with ``--precompute 0``, which computes each when it is asked for, as for a far larger model.
 """
 
 import asyncio
@@ -22,6 +23,7 @@ from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import pandas as pd
 from common import parser, show
 from fastapi import FastAPI
 from graphs import GRAPHS
@@ -60,8 +62,8 @@ def bare_server(rows: list[dict]) -> Iterator[int]:
 
 
 @contextlib.contextmanager
-def model_server(path: Path) -> Iterator[int]:
-    command = [sys.executable, "-m", "pyg_jp", "serve", path, "--port", "0"]
+def model_server(path: Path, *options: str) -> Iterator[int]:
+    command = [sys.executable, "-m", "pyg_jp", "serve", path, "--port", "0", *options]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             announcement = next(line for line in process.stderr if line.startswith("Serving"))
@@ -105,20 +107,15 @@ async def rate(port: int, sources: list, seconds: float) -> float:
     return statuses[200] / (time.perf_counter() - start)
 
 
-async def rates(ports: dict[str, int], sources: list, seconds: float) -> dict[str, float]:
-    """The servers take turns, after one unmeasured round, so that drift hits both alike."""
-    rounds = [
-        {name: await rate(port, sources, seconds) for name, port in ports.items()} for _ in range(6)
-    ][1:]
-    result = {
-        f"{name}, requests a second": statistics.median(one[name] for one in rounds)
-        for name in ports
-    }
-    ratios = [one["model"] / one["bare route"] for one in rounds]
-    return result | {
-        "ratio, median of five": statistics.median(ratios),
-        "ratio, least": min(ratios),
-    }
+async def rates(ports: dict[str, int], sources: list, seconds: float) -> pd.DataFrame:
+    """The servers take turns, after one unmeasured round, so that drift hits all alike."""
+    rounds = []
+    for _ in range(6):
+        rounds.append({name: await rate(port, sources, seconds) for name, port in ports.items()})
+    measured = pd.DataFrame(rounds[1:])
+    ratios = measured.div(measured["bare route"], axis=0)
+    columns = {"requests a second": measured.median(), "ratio": ratios.median()}
+    return pd.DataFrame(columns | {"least ratio of five": ratios.min()})
 
 
 async def replacements(port: int, sources: list, path: Path, models: list[Path]) -> dict:
@@ -161,8 +158,12 @@ def main() -> None:
         predictor.save(first)
         predictor.forget(sources.pop()).save(second)
         shutil.copy(first, path)
-        with bare_server(rows) as bare, model_server(path) as port:
-            ports = {"bare route": bare, "model": port}
+        with (
+            bare_server(rows) as bare,
+            model_server(path) as port,
+            model_server(first, "--precompute", "0") as on_demand,
+        ):
+            ports = {"bare route": bare, "default": port, "--precompute 0": on_demand}
             show(f"{CLIENTS} clients", asyncio.run(rates(ports, sources, options.seconds)))
             models = [(second, first)[turn % 2] for turn in range(options.replacements)]
             show("Under that load", asyncio.run(replacements(port, sources, path, models)))

@@ -28,6 +28,7 @@ SMALLER = {
     "examples/ogb_link.py": """--runs 2 --settings '{"steps": 2}'""",
     "benchmarks/context.py": "--only next",
     "benchmarks/devices.py": "--only LastFM --seeds 1 --devices cpu",
+    "benchmarks/http_load.py": "--seconds 0.05 --replacements 2",
     "benchmarks/ogb_sizes.py": "--only ogbl-collab --share 0.005",
     "benchmarks/peers.py": "--only LastFM",
     "benchmarks/reading.py": "--rows 2000",

@@ -15,6 +15,12 @@ def serve(
         str, Option(help="The address to listen on. Anyone who can reach it may ask anything.")
     ] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
+    precompute: Annotated[
+        float,
+        Option(
+            min=0, metavar="SECONDS", help="After each load, compute lists ahead for this long."
+        ),
+    ] = 5.0,
     device: Device = "cpu",
 ) -> None:
     """Answer HTTP requests, and take up the model again whenever it is replaced.
@@ -39,7 +45,7 @@ def serve(
         raise ValueError("--host is empty; give an address, or leave the option out")
     from pyg_jp.server import create_app, listen, run
 
-    app = create_app(model, device, note)
+    app = create_app(model, device, precompute=precompute, report=note)
     with listen(host, port) as listener:
         address = f"[{host}]" if ":" in host else host
         note(f"Serving {model} at http://{address}:{listener.getsockname()[1]}")

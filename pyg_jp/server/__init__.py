@@ -10,7 +10,11 @@ names, and answer with a JSON list of rows. ``/health`` names the loaded checkpo
 - A refusal is a JSON object whose ``detail`` names the cause. Its status is 404 for an unknown id,
   413 or 414 for too many bytes, and otherwise 422. Unknown ``candidates`` and ``exclude`` ids are
   ignored, as in Python.
-- There is no authentication, and no answer is cached.
+- A replaced checkpoint is loaded beside the old one, so memory must hold both. If it is damaged or
+  missing, the old model goes on serving, and ``/health`` has the status "stale" and an ``error``.
+- After each load, the top 20 of up to 100,000 sources are computed ahead, in the background. They
+  answer requests that have only one ``src`` and a ``k`` up to 20, and go when their model goes.
+- There is no authentication.
 """
 
 from pyg_jp.server.app import create_app, listen, run

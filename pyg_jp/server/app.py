@@ -16,23 +16,30 @@ from fastapi import FastAPI, HTTPException, Request, Response
 from pydantic import ValidationError
 from pydantic_core import to_json
 
-from pyg_jp.server.batching import Batcher, is_plain
+from pyg_jp.server.batching import Batcher, as_plain
 from pyg_jp.server.loading import Loaded, Watcher
-from pyg_jp.server.queries import Query, Recommend, Score, Similar
+from pyg_jp.server.queries import Query, Recommend, Rows, Score, Similar
 
 MAX_BYTES = 2**20
 ROUTES = {"/recommend": Recommend, "/similar": Similar, "/score": Score}
 
 
 def create_app(
-    path: str | os.PathLike[str], device: str = "cpu", report: Callable[[str], None] = print
+    path: str | os.PathLike[str],
+    device: str = "cpu",
+    *,
+    precompute: float = 5.0,
+    report: Callable[[str], None] = print,
 ) -> FastAPI:
     """Loads the checkpoint. While the app runs, it takes up each file that replaces this one.
 
     Args:
+        precompute: The most seconds to spend in the background, after each load, on computing
+            sources' top 20 ahead of their requests.
         report: Gets a line of text for each new file, whether it loads or not.
     """
-    watcher = Watcher(Path(path).expanduser().absolute(), device, report)
+    load = partial(Loaded, device=device, precompute=precompute)
+    watcher = Watcher(Path(path).expanduser().absolute(), load, report)
     batcher = Batcher(watcher)
 
     @asynccontextmanager
@@ -42,13 +49,15 @@ def create_app(
             yield
         batches.cancel()
 
+    async def answer(query: Query) -> Rows:
+        plain = as_plain(query)
+        if plain is None:
+            return await asyncio.to_thread(query.answer, watcher.loaded)
+        return watcher.loaded.precomputed.get(*plain) or await batcher.answer(plain)
+
     async def respond(kind: type[Query], request: Request) -> Response:
         try:
-            query = await _read(kind, request, watcher.loaded)
-            if isinstance(query, Recommend) and is_plain(query):
-                rows = await batcher.answer(query)
-            else:
-                rows = await asyncio.to_thread(query.answer, watcher.loaded)
+            rows = await answer(await _read(kind, request, watcher.loaded))
         except ValidationError as error:
             raise HTTPException(422, _describe(error, kind)) from None
         except ValueError as error:
@@ -58,9 +67,15 @@ def create_app(
         return _json(rows)
 
     async def health(_: Request) -> Response:
-        error = watcher.error
-        loaded = {"path": str(watcher.path), "checksum": watcher.loaded.checksum}
-        return _json({"status": "stale" if error else "ok", **loaded, "error": error})
+        loaded, error = watcher.loaded, watcher.error
+        state = {
+            "status": "stale" if error else "ok",
+            "path": str(watcher.path),
+            "checksum": loaded.checksum,
+            "precomputed": len(loaded.precomputed),
+            "error": error,
+        }
+        return _json(state)
 
     # Plain routes, since a query's fields are read from a URL and from a body alike.
     app = FastAPI(lifespan=lifespan, openapi_url=None)

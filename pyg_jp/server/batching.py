@@ -7,6 +7,7 @@ import asyncio
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from typing import Any, NamedTuple
 
 from pyg_jp.server.loading import Loaded, Watcher
 from pyg_jp.server.queries import Query, Recommend, Rows, rows_of
@@ -16,26 +17,34 @@ MAX_BATCH = 64
 MAX_WAIT = 0.002
 
 
-def is_plain(query: Query) -> bool:
-    """Whether it asks only for the top k of one source."""
-    if not isinstance(query, Recommend) or query.src is None:
-        return False
-    return len(query.src) == 1 and query.model_fields_set <= {"src", "k"}
+class Plain(NamedTuple):
+    """A request for the top k of one source, and for nothing else."""
+
+    source: Any
+    k: int
+
+
+def as_plain(query: Query) -> Plain | None:
+    if not isinstance(query, Recommend) or query.keywords().keys() != {"src", "k"}:
+        return None
+    if query.src is None or len(query.src) != 1:
+        return None
+    return Plain(query.src[0], query.k)
 
 
 class Batcher:
     def __init__(self, watcher: Watcher) -> None:
         self._watcher = watcher
-        self._waiting: list[tuple[Recommend, asyncio.Future[Rows]]] = []
+        self._waiting: list[tuple[Plain, asyncio.Future[Rows]]] = []
         self._wanted = 1
         self._enough = asyncio.Event()
 
-    def answer(self, query: Recommend) -> asyncio.Future[Rows]:
+    async def answer(self, query: Plain) -> Rows:
         future = asyncio.get_running_loop().create_future()
         self._waiting.append((query, future))
         if len(self._waiting) >= self._wanted:
             self._enough.set()
-        return future
+        return await future
 
     async def run(self) -> None:
         """Works off the requests until it is cancelled."""
@@ -62,7 +71,7 @@ class Batcher:
             await self._enough.wait()
 
 
-def answer_all(loaded: Loaded, queries: tuple[Recommend, ...]) -> list[Rows | Exception]:
+def answer_all(loaded: Loaded, queries: tuple[Plain, ...]) -> list[Rows | Exception]:
     """Each plain query's rows, or its own error."""
     try:
         return [*_answer_together(loaded, queries)]
@@ -74,10 +83,9 @@ def answer_all(loaded: Loaded, queries: tuple[Recommend, ...]) -> list[Rows | Ex
     return answer_all(loaded, queries[:half]) + answer_all(loaded, queries[half:])
 
 
-def _answer_together(loaded: Loaded, queries: tuple[Recommend, ...]) -> list[Rows]:
+def _answer_together(loaded: Loaded, queries: tuple[Plain, ...]) -> list[Rows]:
     recommender = loaded.recommender
-    given = [one for query in queries for one in query.src or ()]
-    sources = recommender.links.src.parse(given).tolist()
+    sources = recommender.links.src.parse([query.source for query in queries]).tolist()
     longest = max(query.k for query in queries)
     lists = defaultdict(list)
     for row in rows_of(recommender.recommend(list(dict.fromkeys(sources)), longest)):

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from pyg_jp.checkpoints.file import checksum_of
+from pyg_jp.server.precomputed import Precomputed
 from pyg_jp.serving.recommender import Recommender
 
 #: Seconds between two looks at the file, and until a file that failed is tried again unchanged.
@@ -16,7 +17,7 @@ POLL_INTERVAL, RETRY_INTERVAL = 0.1, 10.0
 class Loaded:
     """One checkpoint, ready to answer."""
 
-    def __init__(self, path: Path, device: str) -> None:
+    def __init__(self, path: Path, device: str, precompute: float) -> None:
         self.stamp = _stamp(path)
         checksum = checksum_of(path)
         self.recommender = Recommender.load(path, device)
@@ -26,6 +27,7 @@ class Loaded:
         self.destinations = frozenset(destinations)
         texts = (one for one in sources + destinations if isinstance(one, str))
         self.ids_with_commas = frozenset(text for text in texts if "," in text)
+        self.precomputed = Precomputed(self.recommender, sources, precompute)
         # The first answer builds the scorer, which no request should wait for.
         with suppress(ValueError):
             self.recommender.recommend(sources[:1])
@@ -34,9 +36,11 @@ class Loaded:
 class Watcher:
     """``loaded`` is replaced in one step, so a request that reads it once sees one model."""
 
-    def __init__(self, path: Path, device: str, report: Callable[[str], None]) -> None:
-        self.path, self._device, self._report = path, device, report
-        self.loaded = Loaded(path, device)
+    def __init__(
+        self, path: Path, load: Callable[[Path], Loaded], report: Callable[[str], None]
+    ) -> None:
+        self.path, self._load, self._report = path, load, report
+        self.loaded = load(path)
         #: Why the file that is now at the path is not the one in use.
         self.error: str | None = None
         self._tried = self.loaded.stamp
@@ -47,14 +51,20 @@ class Watcher:
         stop = threading.Event()
 
         def watch() -> None:
-            while not stop.wait(POLL_INTERVAL):
+            while not stop.is_set():
                 self.refresh()
+                if self.loaded.precomputed.done:
+                    stop.wait(POLL_INTERVAL)
+                else:
+                    self.loaded.precomputed.extend()
 
-        threading.Thread(target=watch, daemon=True).start()
+        thread = threading.Thread(target=watch, daemon=True)
+        thread.start()
         try:
             yield
         finally:
             stop.set()
+            thread.join()  # torch aborts a process that exits in the middle of a call.
 
     def refresh(self) -> None:
         stamp = _stamp(self.path)
@@ -64,7 +74,7 @@ class Watcher:
             return
         self._tried = stamp
         try:
-            self.loaded = Loaded(self.path, self._device)
+            self.loaded = self._load(self.path)
         except Exception as error:  # Whatever the cause, the old model is still good.
             reason = str(error) or type(error).__name__
             is_news = reason != self.error
