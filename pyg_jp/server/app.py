@@ -21,7 +21,7 @@ from pyg_jp.server.loading import Loaded, Watcher
 from pyg_jp.server.queries import Query, Recommend, Rows, Score, Similar
 
 MAX_BYTES = 2**20
-ROUTES = {"/recommend": Recommend, "/similar": Similar, "/score": Score}
+ROUTES: dict[str, type[Query]] = {"/recommend": Recommend, "/similar": Similar, "/score": Score}
 
 
 def create_app(

@@ -52,7 +52,8 @@ class Watcher:
 
         def watch() -> None:
             while not stop.is_set():
-                self.refresh()
+                with suppress(OSError):  # A log that cannot be written must not end the watch.
+                    self.refresh()
                 if self.loaded.precomputed.done:
                     stop.wait(POLL_INTERVAL)
                 else:
