@@ -1,11 +1,28 @@
 import os
 from pathlib import Path
+from urllib.parse import urlparse
 
+import pooch
 import pytest
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def offline():
+    """A test that would download from anywhere but loopback fails before it connects."""
+    download = pooch.HTTPDownloader.__call__
+
+    def guarded(self, url, *arguments):
+        if urlparse(url).hostname != "127.0.0.1":
+            pytest.fail(f"a test asked for {url}")
+        return download(self, url, *arguments)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(pooch.HTTPDownloader, "__call__", guarded)
+        yield
 
 
 @pytest.fixture(scope="session")

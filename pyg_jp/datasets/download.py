@@ -4,6 +4,7 @@ import os
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
+from typing import IO
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
@@ -17,7 +18,7 @@ TIMEOUT = 5.0
 
 
 class DownloadError(OSError):
-    """Neither the mirror nor the source gave a file with the right checksum."""
+    """Neither the mirror nor the source gave sound files."""
 
 
 def fetch(name: str, url: str, checksums: Mapping[str, str], folder: Path) -> None:
@@ -37,7 +38,8 @@ def fetch(name: str, url: str, checksums: Mapping[str, str], folder: Path) -> No
         try:
             for file in missing():
                 with replacing(folder / file) as scratch:
-                    _transfer(f"{place}/{file}", scratch)
+                    with scratch.open("wb") as target:
+                        transfer(f"{place}/{file}", target)
                     if not _intact(scratch, checksums[file]):
                         raise OSError(f"{file} has the wrong checksum")
             return
@@ -60,10 +62,19 @@ def _intact(path: Path, digest: str) -> bool:
     return path.is_file() and pooch.file_hash(str(path)) == digest
 
 
-def _transfer(source: str, target: Path) -> None:
+def transfer(source: str, target: IO[bytes], progress: bool = False) -> None:
+    """Copies a URL or a file. An answer that ends before its stated length is an error."""
+    if path := local_path(source):
+        with path.open("rb") as file:
+            shutil.copyfileobj(file, target)
+    else:
+        download = pooch.HTTPDownloader(progress, timeout=TIMEOUT, chunk_size=2**16)
+        download(source, target, None)
+
+
+def local_path(source: str) -> Path | None:
+    """The file or folder that an address names, or None for one on the web."""
     address = urlparse(source)
     if address.scheme in ("http", "https"):
-        pooch.HTTPDownloader(timeout=TIMEOUT, chunk_size=2**16)(source, str(target), None)
-    else:
-        path = url2pathname(address.path) if address.scheme == "file" else source
-        shutil.copyfile(os.path.expanduser(path), target)
+        return None
+    return Path(url2pathname(address.path) if address.scheme == "file" else source).expanduser()

@@ -13,13 +13,12 @@ from pyg_jp.data.events import Kind
 from pyg_jp.data.links import Links
 from pyg_jp.data.nodes import Nodes
 from pyg_jp.data.relation import Relation
-from pyg_jp.datasets.ogb_loader import Folder, import_ogb
+from pyg_jp.datasets.ogb_loader import NAMES as NAMES
+from pyg_jp.datasets.ogb_loader import Folder, checked_name, import_ogb
 from pyg_jp.model import memory
 from pyg_jp.model.defaults import choose
 from pyg_jp.ops.sharding import Shards
 from pyg_jp.predictor import LinkPredictor
-
-NAMES = ("ogbl-ddi", "ogbl-collab", "ogbl-ppa", "ogbl-citation2", "ogbl-vessel")
 
 PairScores = Callable[[Tensor, Tensor], Tensor]
 
@@ -27,7 +26,7 @@ PairScores = Callable[[Tensor, Tensor], Tensor]
 class OGBLinks:
     """One of OGB's link prediction data sets, already unpacked under `root`.
 
-    Nothing is downloaded, written or deleted.
+    Nothing is downloaded, written or deleted. `download_ogb` gets a data set that is missing.
 
     Args:
         name: One of `NAMES`. The prefix `ogbl-` may be left out.
@@ -43,9 +42,7 @@ class OGBLinks:
     def __init__(
         self, name: str, root: str | os.PathLike[str], settings: dict[str, Any] | None = None
     ) -> None:
-        self.name = f"ogbl-{name.removeprefix('ogbl-')}"
-        if self.name not in NAMES:
-            raise ValueError(f"Unknown OGB data set {name!r}. Choose from {', '.join(NAMES)}.")
+        self.name = checked_name(name)
         self.directed = self.name == "ogbl-citation2"
         self._kind: Kind = "directed" if self.directed else "undirected"
         folder = Folder(self.name, Path(root).expanduser())

@@ -19,6 +19,7 @@ from torch import Tensor
 
 from pyg_jp.ops.machine import check_memory
 
+NAMES = ("ogbl-ddi", "ogbl-collab", "ogbl-ppa", "ogbl-citation2", "ogbl-vessel")
 _PARTS = ("train", "valid", "test")
 
 
@@ -37,15 +38,31 @@ def import_ogb() -> ModuleType:
     return import_module("ogb.linkproppred")
 
 
+def checked_name(name: str) -> str:
+    """The full name of a data set, whose prefix may have been left out."""
+    full = f"ogbl-{name.removeprefix('ogbl-')}"
+    if full not in NAMES:
+        raise ValueError(f"Unknown OGB data set {name!r}. Choose from {', '.join(NAMES)}.")
+    return full
+
+
+def metadata_of(name: str) -> pd.Series:
+    """The data set's address, version and layout, from the installed ogb."""
+    with (resources.files(import_ogb()) / "master.csv").open() as table:
+        return pd.read_csv(table, index_col=0, keep_default_na=False)[name]
+
+
+def folder_of(name: str, root: Path) -> Path:
+    path = root / name.replace("-", "_")
+    preferred = path.with_name(f"{path.name}_pyg")  # As in ogb.
+    return preferred if preferred.exists() else path
+
+
 class Folder:
     """The files of the data set `name` under `root`. Opening it reads only the two sizes."""
 
     def __init__(self, name: str, root: Path) -> None:
-        with (resources.files(import_ogb()) / "master.csv").open() as table:
-            meta = pd.read_csv(table, index_col=0, keep_default_na=False)[name]
-        path = root / name.replace("-", "_")
-        if (preferred := path.with_name(f"{path.name}_pyg")).exists():  # As ogb does.
-            path = preferred
+        meta, path = metadata_of(name), folder_of(name, root)
         self.name, self.path = name, path
         self.cure = (
             f"Download {meta['url']}, unpack it, and move its folder {meta['download_name']!r} "
