@@ -4,7 +4,6 @@ Most of a call's time does not depend on the number of sources.
 """
 
 import asyncio
-from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -86,11 +85,14 @@ def answer_all(loaded: Loaded, queries: tuple[Plain, ...]) -> list[Rows | Except
 def _answer_together(loaded: Loaded, queries: tuple[Plain, ...]) -> list[Rows]:
     recommender = loaded.recommender
     sources = recommender.links.src.parse([query.source for query in queries]).tolist()
-    longest = max(query.k for query in queries)
-    lists = defaultdict(list)
-    for row in rows_of(recommender.recommend(list(dict.fromkeys(sources)), longest)):
-        lists[row["src"]].append(row)
-    return [lists[source][: query.k] for source, query in zip(sources, queries, strict=True)]
+    asked = [Plain(source, query.k) for source, query in zip(sources, queries, strict=True)]
+    lists: dict[Plain, Rows] = {query: [] for query in asked}
+    # One call for each k, since the model's order of ties depends on it.
+    for k in {query.k for query in asked}:
+        table = recommender.recommend([query.source for query in lists if query.k == k], k)
+        for row in rows_of(table):
+            lists[Plain(row["src"], k)].append(row)
+    return [lists[query] for query in asked]
 
 
 def _settle(future: asyncio.Future[Rows], answer: Rows | Exception) -> None:

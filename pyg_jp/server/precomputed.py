@@ -7,7 +7,7 @@ import numpy as np
 
 from pyg_jp.serving.recommender import Recommender
 
-#: The length of each list. It also serves any smaller k.
+#: The largest k that is served. Each list has one more row, to show a tie for the last place.
 LENGTH = 20
 BLOCK, MAX_SOURCES = 256, 100_000
 
@@ -34,7 +34,7 @@ class Precomputed:
         block = self._pending[:BLOCK]
         del self._pending[:BLOCK]
         try:
-            table = self._recommender.recommend(block, LENGTH)
+            table = self._recommender.recommend(block, LENGTH + 1)
         except Exception:  # Each request then gets its own answer, or its own error.
             self._pending.clear()
             return
@@ -49,6 +49,9 @@ class Precomputed:
         """The rows of ``recommend(source, k)``, or None if they are not here."""
         records = self._lists.get(str(source))
         if records is None or k > LENGTH:
+            return None
+        scores = records["score"][: k + 1].tolist()
+        if len(set(scores)) < len(scores):  # The model's order of ties depends on k.
             return None
         names = records.dtype.names or ()
         return [dict(zip(names, row, strict=True)) for row in records[:k].tolist()]

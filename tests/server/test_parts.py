@@ -6,11 +6,12 @@ import sys
 from types import SimpleNamespace
 from unittest import mock
 
+import graphs
 import pandas as pd
 import pytest
 
 from pyg_jp import LinkPredictor, cli, read_edges
-from pyg_jp.server.batching import Batcher, Plain
+from pyg_jp.server.batching import Batcher, Plain, answer_all
 from pyg_jp.server.precomputed import Precomputed
 from pyg_jp.server.queries import Recommend
 
@@ -20,7 +21,7 @@ def test_waiting_requests_share_one_call(model):
     batcher = Batcher(SimpleNamespace(loaded=SimpleNamespace(recommender=recommender)))
 
     async def ask():
-        answers = asyncio.gather(*map(batcher.answer, [Plain("1", 2), Plain(2, 5), Plain(1, 3)]))
+        answers = asyncio.gather(*map(batcher.answer, [Plain("1", 3), Plain(2, 3), Plain(1, 3)]))
         batches = asyncio.create_task(batcher.run())
         try:
             return await answers
@@ -28,8 +29,8 @@ def test_waiting_requests_share_one_call(model):
             batches.cancel()
 
     sources = [[row["src"] for row in rows] for rows in asyncio.run(ask())]
-    assert sources == [[1] * 2, [2] * 5, [1] * 3]
-    recommender.recommend.assert_called_once_with([1, 2], 5)
+    assert sources == [[1] * 3, [2] * 3, [1] * 3]
+    recommender.recommend.assert_called_once_with([1, 2], 3)
 
 
 @pytest.mark.parametrize("users", [["007", "7", "é"], [2**62 + 1, -1, 0], [2**70, 1, 2]])
@@ -43,6 +44,17 @@ def test_precomputed_lists_keep_ids_as_they_are(users):
         rows = lists.get(str(user), 5)
         assert [(row["src"], type(row["src"])) for row in rows] == [(user, type(user))] * 2
         assert [row["dst"] for row in rows] == model.recommend(user).dst.tolist()
+
+
+def test_ties_come_in_the_models_own_order():
+    model = LinkPredictor(signals=["popularity"]).fit(graphs.tastes())
+    lists = Precomputed(model, model.ids[0], seconds=60)
+    lists.extend()
+    queries = tuple(Plain(user, k) for user in model.ids[0][:10] for k in (1, 5, 20))
+    batched = answer_all(SimpleNamespace(recommender=model), queries)
+    for query, rows in zip(queries, batched, strict=True):
+        assert rows == model.recommend(*query).to_dict("records")
+        assert lists.get(*query) in (None, rows)
 
 
 def test_only_given_keywords_are_passed_on(model):
