@@ -18,9 +18,11 @@ def serve(
     precompute: Annotated[
         float,
         Option(
-            min=0, metavar="SECONDS", help="After each load, compute lists ahead for this long."
+            min=0,
+            metavar="SECONDS",
+            help="After each load, compute lists ahead for at most this long.",
         ),
-    ] = 5.0,
+    ] = 30.0,
     device: Device = "cpu",
 ) -> None:
     """Answer HTTP requests, and take up the model again whenever it is replaced.

@@ -12,8 +12,9 @@ names, and answer with a JSON list of rows. ``/health`` names the loaded checkpo
   ignored, as in Python.
 - A replaced checkpoint is loaded beside the old one, so memory must hold both. If it is damaged or
   missing, the old model goes on serving, and ``/health`` has the status "stale" and an ``error``.
-- After each load, the top 20 of up to 100,000 sources are computed ahead, in the background. They
-  answer requests that have only one ``src`` and a ``k`` up to 20, and go when their model goes.
+- After each load, the top 20 of up to 100,000 sources are computed ahead: for five seconds at
+  most before the server starts, and otherwise in the background. They answer requests that have
+  only one ``src`` and a ``k`` up to 20, and go when their model goes.
 - There is no authentication.
 """
 

@@ -28,13 +28,13 @@ def create_app(
     path: str | os.PathLike[str],
     device: str = "cpu",
     *,
-    precompute: float = 5.0,
+    precompute: float = 30.0,
     report: Callable[[str], None] = print,
 ) -> FastAPI:
     """Loads the checkpoint. While the app runs, it takes up each file that replaces this one.
 
     Args:
-        precompute: The most seconds to spend in the background, after each load, on computing
+        precompute: The most seconds to spend, after each load, on computing
             sources' top 20 ahead of their requests.
         report: Gets a line of text for each new file, whether it loads or not.
     """

@@ -12,6 +12,8 @@ from pyg_jp.serving.recommender import Recommender
 
 #: Seconds between two looks at the file, and until a file that failed is tried again unchanged.
 POLL_INTERVAL, RETRY_INTERVAL = 0.1, 10.0
+#: The most seconds that the start waits for lists, which come slower among requests.
+HEAD_START = 5.0
 
 
 class Loaded:
@@ -45,6 +47,9 @@ class Watcher:
         self.error: str | None = None
         self._tried = self.loaded.stamp
         self._retry_at = 0.0
+        deadline = time.monotonic() + HEAD_START
+        while not self.loaded.precomputed.done and time.monotonic() < deadline:
+            self.loaded.precomputed.extend()
 
     @contextmanager
     def watching(self) -> Iterator[None]:

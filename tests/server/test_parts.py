@@ -36,13 +36,14 @@ def test_waiting_requests_share_one_call(model):
 @pytest.mark.parametrize("users", [["007", "7", "é"], [2**62 + 1, -1, 0], [2**70, 1, 2]])
 def test_precomputed_lists_keep_ids_as_they_are(users):
     table = pd.DataFrame({"user": pd.Series(users, dtype=object), "item": ["x", "y", "z"]})
+    table = pd.concat([table, table.assign(item=["y", "z", "x"])])  # One item each is left.
     model = LinkPredictor(steps=1, embedding_dim=4).fit(read_edges(table))
     lists = Precomputed(model, model.ids[0], seconds=60)
     lists.extend()
     assert lists.done and Precomputed(model, users, seconds=0).done
     for user in users:
         rows = lists.get(str(user), 5)
-        assert [(row["src"], type(row["src"])) for row in rows] == [(user, type(user))] * 2
+        assert [(row["src"], type(row["src"])) for row in rows] == [(user, type(user))]
         assert [row["dst"] for row in rows] == model.recommend(user).dst.tolist()
 
 
