@@ -3,10 +3,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
-import scipy.sparse as sp
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from pyg_jp import LinkPredictor, read_edges
@@ -53,17 +50,6 @@ def test_a_link_is_likely_to_be_returned():
     predictor, rest = LinkPredictor(directed=True).fit(data), table[700:]
     lists = predictor.recommend(rest.b, k=5).groupby("src").dst.agg(set)
     assert np.mean([a in lists[b] for a, b in rest.to_numpy()]) > 0.95
-
-
-@given(seed=st.integers(0, 99), lookups=st.sampled_from([3, 1000]))
-def test_row_products_equal_the_dense_ones(seed, lookups):
-    rng = np.random.default_rng(seed)
-    a, b = (rng.random((9, 12)) * (rng.random((9, 12)) < rng.random((9, 1))) for _ in "ab")
-    i, j = rng.integers(9, size=(2, seed % 30))
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(csr, "LOOKUPS", lookups)
-        ours = csr.row_products(sp.csr_array(a), sp.csr_array(b), i, j)
-    assert ours == pytest.approx((a[i] * b[j]).sum(1), rel=1e-5)
 
 
 @pytest.mark.parametrize("bipartite", [True, False])

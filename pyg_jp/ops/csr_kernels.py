@@ -1,0 +1,242 @@
+"""The compiled loops behind ``csr``. Each handles the rows from ``start`` to ``stop``."""
+
+from typing import Annotated
+
+import numpy as np
+import scipy.sparse as sp
+from numba.core import types
+
+from pyg_jp.ops.jit import Floats, Int, Longs, OutFloats, OutInts, OutLongs, helper, kernel, reads
+
+_WORDS = reads(types.uint32, 2)
+Csr = Annotated[tuple, types.Tuple([_WORDS, _WORDS, reads(types.float32)])]
+Words = Annotated[np.ndarray, _WORDS]
+
+#: The lower 31 bits, which hold a column, or the size of a float.
+LOW = 2**31 - 1
+#: The bins of the histogram that finds a row's cut.
+BINS = 256
+
+
+def parts(x: sp.csr_array) -> Csr:
+    """A matrix as kernels read it, without a copy if it holds float32."""
+    return words(x.indptr), words(x.indices), np.ascontiguousarray(x.data, np.float32)
+
+
+def words(index: np.ndarray) -> Words:
+    """Each integer as a row of one or two 32-bit words, so one kernel reads int32 and int64."""
+    return np.ascontiguousarray(index)[:, None].view(np.uint32)
+
+
+@helper
+def _offset(ptr: Words, row: int) -> int:
+    offset = np.int64(ptr[row, 0])
+    if ptr.shape[1] == 2:
+        offset += np.int64(ptr[row, 1]) << 32
+    return offset  # type: ignore[return-value]
+
+
+@helper
+def _entries(ptr: Words, row: int) -> range:
+    # An unsigned index spares numba its test for a negative one.
+    return range(np.uint64(_offset(ptr, row)), np.uint64(_offset(ptr, np.int64(row) + 1)))  # type: ignore[arg-type]
+
+
+@helper
+def _length(ptr: Words, row: int) -> int:
+    return _offset(ptr, np.int64(row) + 1) - _offset(ptr, row)  # type: ignore[arg-type]
+
+
+@helper
+def _accumulate(a: Csr, b: Csr, row: int, sums: np.ndarray, touched: np.ndarray) -> int:
+    """Adds a row of ``a @ b`` to ``sums``, lists its columns, and returns their number.
+
+    A column whose sum passes through 0 is listed again.
+    """
+    a_ptr, a_col, a_value = a
+    b_ptr, b_col, b_value = b
+    count = np.uint64(0)
+    for entry in _entries(a_ptr, row):
+        factor = a_value[entry]
+        for other in _entries(b_ptr, a_col[entry, 0]):
+            column = b_col[other, 0]
+            before = sums[column]
+            sums[column] = before + factor * b_value[other]
+            touched[count] = column
+            count += np.uint64(before == 0)  # A branch here would be mispredicted half the time.
+    return np.int64(count)  # type: ignore[return-value]
+
+
+@helper
+def _ordered(bits: int) -> int:
+    """A float's bits as an integer that sorts as the float does. It is its own inverse."""
+    return bits ^ ((bits >> 31) & LOW)
+
+
+@helper
+def _key(bits: int, place: int) -> int:
+    """Sorts by a float, and among equal ones puts the lower place higher."""
+    return (_ordered(np.int64(bits)) << 31) | (LOW - np.int64(place))  # type: ignore[arg-type, return-value]
+
+
+@helper
+def _select(keys: np.ndarray, size: int, count: int, best: np.ndarray, bins: np.ndarray) -> int:
+    """Moves the ``count`` largest of ``size`` distinct keys to ``best``; returns how many.
+
+    A histogram shows the bin in which the cut lies. Only that bin's keys go to the next round.
+    """
+    taken = 0
+    while taken + size > count > taken:
+        low = high = keys[0]
+        for k in range(size):
+            low = min(low, keys[k])
+            high = max(high, keys[k])
+        shift = 0
+        while (high - low) >> shift >= BINS:
+            shift += 1
+        for k in range(BINS):
+            bins[k] = 0
+        for k in range(size):
+            bins[np.uint64((high - keys[k]) >> shift)] += 1
+        cut = 0
+        reached = taken + bins[0]
+        while reached < count:
+            cut += 1
+            reached += bins[cut]
+        undecided = 0
+        for k in range(size):
+            key = keys[k]
+            place = (high - key) >> shift
+            best[np.uint64(taken)] = key
+            taken += place < cut
+            keys[np.uint64(undecided)] = key
+            undecided += place == cut
+        size = undecided
+    size = min(size, count - taken)
+    for k in range(size):
+        best[taken + k] = keys[k]
+    return taken + size
+
+
+@kernel
+def count_products(a: Csr, b_ptr: Words, out: OutLongs) -> None:
+    """The multiplications in each row of ``a @ b``."""
+    a_ptr, a_col, _ = a
+    for row in range(len(out)):
+        total = 0
+        for entry in _entries(a_ptr, row):
+            total += _length(b_ptr, a_col[entry, 0])
+        out[row] = total
+
+
+@kernel
+def strongest_products(
+    a: Csr,
+    b: Csr,
+    hidden_ptr: Words,
+    hidden_col: Words,
+    count: Int,
+    start: Int,
+    stop: Int,
+    sums: OutFloats,
+    keys: OutLongs,
+    best: OutLongs,
+    bins: OutLongs,
+    lengths: OutLongs,
+    columns: OutInts,
+    values: OutInts,
+) -> int:
+    """Fills ``columns`` and the bits of ``values`` row after row, and returns their number."""
+    bits = sums.view(np.int32)
+    filled = 0
+    for row in range(start, stop):
+        touched = _accumulate(a, b, row, sums, keys)
+        if len(hidden_col):
+            for entry in _entries(hidden_ptr, row):
+                sums[hidden_col[entry, 0]] = 0
+        size = 0
+        for k in range(touched):
+            column = np.uint64(keys[k])
+            value = bits[column]
+            bits[column] = 0
+            keys[np.uint64(size)] = _key(value, column)  # type: ignore[arg-type]
+            size += (value & LOW) != 0
+        size = _select(keys, size, count, best, bins)
+        for k in range(size):
+            columns[np.uint64(filled + k)] = LOW - (best[k] & LOW)
+            values[np.uint64(filled + k)] = _ordered(best[k] >> 31)
+        lengths[row] = size
+        filled += size
+    return filled
+
+
+@kernel
+def products_at(
+    a: Csr,
+    b: Csr,
+    columns: Longs,
+    width: Int,
+    start: Int,
+    stop: Int,
+    sums: OutFloats,
+    touched: OutLongs,
+    out: OutFloats,
+) -> None:
+    """``columns`` and ``out`` are flattened matrices of this ``width``."""
+    for row in range(start, stop):
+        count = _accumulate(a, b, row, sums, touched)
+        for cell in range(row * width, (row + 1) * width):
+            if columns[cell] >= 0:
+                out[cell] = sums[columns[cell]]
+        for k in range(count):
+            sums[np.uint64(touched[k])] = 0
+
+
+@kernel
+def row_products(a: Csr, b: Csr, i: Longs, j: Longs, start: Int, stop: Int, out: OutFloats) -> None:
+    for pair in range(start, stop):
+        if _length(a[0], i[pair]) <= _length(b[0], j[pair]):
+            out[pair] = _dot(a, i[pair], b, j[pair])
+        else:
+            out[pair] = _dot(b, j[pair], a, i[pair])
+
+
+@helper
+def _dot(short: Csr, i: int, long: Csr, j: int) -> float:
+    """Seeks each entry of the short row in the long one, by bisection without a branch."""
+    short_ptr, short_col, short_value = short
+    long_ptr, long_col, long_value = long
+    first = _offset(long_ptr, j)
+    length = _length(long_ptr, j)
+    total = 0.0
+    for entry in _entries(short_ptr, i):
+        column = short_col[entry, 0]
+        place = first
+        size = length
+        while size > 1:
+            half = size >> 1
+            place += half * (long_col[np.uint64(place + half), 0] <= column)
+            size -= half
+        if long_col[place, 0] == column:
+            total += short_value[entry] * long_value[place]
+    return total
+
+
+@kernel
+def mark_strongest(
+    ptr: Words,
+    sizes: Floats,
+    count: Int,
+    keys: OutLongs,
+    best: OutLongs,
+    bins: OutLongs,
+    kept: Annotated[np.ndarray, types.boolean[::1]],
+) -> None:
+    bits = sizes.view(np.int32)
+    for row in range(len(ptr) - 1):
+        first = _offset(ptr, row)
+        length = _length(ptr, row)
+        for k in range(length):
+            keys[k] = _key(bits[first + k], k)
+        for k in range(_select(keys, length, count, best, bins)):
+            kept[first + LOW - (best[k] & LOW)] = True
