@@ -12,6 +12,7 @@ from torch_geometric.typing import Adj, OptTensor, PairTensor
 from pyg_jp.nn import losses, weights
 from pyg_jp.nn.edges import checked_edges
 from pyg_jp.nn.graph import Graph
+from pyg_jp.nn.hetero import check_wrapper
 from pyg_jp.nn.kernel import Kernel, Observer
 from pyg_jp.nn.method import Method
 from pyg_jp.nn.score import Score
@@ -38,7 +39,8 @@ class PropagationConv(MessagePassing):
     ``step`` is that propagation, and trains every model in this package.
 
     The layer has no parameters, keeps nothing about a graph, and is differentiable in ``x`` and
-    in both sets of weights.
+    in both sets of weights. Where several relations end at one node type, ``to_hetero`` and
+    ``HeteroConv`` need ``aggr="mean"``. A sum would add ``x`` once for each, and is refused.
 
     Args:
         method: ``"mf"``, ``"line"``, ``"deepwalk"``, ``"lightgcn"``, or your own ``Method``.
@@ -65,7 +67,9 @@ class PropagationConv(MessagePassing):
         check_number("weight_decay", weight_decay)
         check_number("neg_weight", neg_weight)
         self.method = Method.resolve(method, num_layers, window)
-        self.lr, self.weight_decay, self.neg_weight = lr, weight_decay, neg_weight
+        self.lr = lr
+        self.weight_decay = weight_decay
+        self.neg_weight = neg_weight
 
     # The sparse structure depends on the data, so a compiled model runs this layer as it is.
     @torch.compiler.disable
@@ -87,11 +91,19 @@ class PropagationConv(MessagePassing):
             edge_weight: One non-negative weight for each edge.
             neg_edge_weight: One non-negative weight for each negative link.
         """
+        check_wrapper()
         if not isinstance(x, Tensor):
             return self._bipartite(x, edge_index, neg_edge_index, edge_weight, neg_edge_weight)
         x = widened(x)
         graph = self.prepare(x, edge_index, edge_weight)
-        negatives = graph.checked_pairs(neg_edge_index, neg_edge_weight, "neg_edge")
+        return self._descend(x, graph, neg_edge_index, neg_edge_weight)
+
+    def reset_parameters(self) -> None:
+        check_wrapper()  # `to_hetero` calls this on each relation's copy.
+        super().reset_parameters()
+
+    def _descend(self, x: Tensor, graph: Graph, index: Adj | None, weight: OptTensor) -> Tensor:
+        negatives = graph.checked_pairs(index, weight, "neg_edge")
 
         def logistic(kernel: Kernel) -> Tensor:
             loss = losses.attract(kernel, weights.positive(self.method, graph))
@@ -110,23 +122,22 @@ class PropagationConv(MessagePassing):
         alpha: OptTensor = None,
         score: Score = Score(),
         observer: Observer | None = None,
-        dtype: torch.dtype | None = None,
     ) -> Step:
-        """``G = Pᵀ ½(K + Kᵀ) P X``, for the K that ``loss`` sends to the kernel.
-
-        The hops of P carry numbers of the type ``dtype``, by default that of X.
-        """
+        """``G = Pᵀ ½(K + Kᵀ) P X``, for the K that ``loss`` sends to the kernel."""
         graph.check_undirected()
-        z = self.smooth(x, graph, alpha, dtype)  # Z = P X
+        observe = (observer or Observer()).substep
+        z = self.smooth(x, graph, alpha)  # Z = P X
+        observe(1, z)
         kernel = Kernel(z, self.hop, score, observer)  # S = Z Zᵀ
+        del z  # These matrices set the peak of memory.
         value = loss(kernel)  # K = K+ - λ K-
         if graph.dislikes is not None:
             value = value + losses.repel(kernel, graph.dislikes, sign="dislike")
         m = kernel.messages  # M = ½(K + Kᵀ) Z
-        g = self.smooth(m[:, : x.size(1)], graph, alpha, dtype, transpose=True)  # G = Pᵀ M
-        if observer:
-            for number, substep in enumerate((z, m[:, : x.size(1)], g), 1):
-                observer.substep(number, substep)
+        del kernel
+        observe(2, m[:, : x.size(1)])
+        g = self.smooth(m[:, : x.size(1)], graph, alpha, transpose=True)  # G = Pᵀ M
+        observe(3, g)
         return Step(value, g, m)
 
     def smooth(
@@ -134,19 +145,17 @@ class PropagationConv(MessagePassing):
         x: Tensor,
         graph: Graph,
         alpha: OptTensor = None,
-        dtype: torch.dtype | None = None,
         transpose: bool = False,
     ) -> Tensor:
         """``P x`` or ``Pᵀ x`` by Horner's rule. ``P = Σ alpha_i Ãⁱ`` defaults to the method's."""
         alpha = x.new_tensor(self.method.alpha) if alpha is None else alpha
         if len(alpha) == 1:
             return x * alpha[0]
-        matrix = graph.normalized(self.method.norm, transpose).to(dtype or x.dtype)
-        sent, weight = x.to(matrix.value.dtype), alpha.to(matrix.value.dtype)
-        out = self.hop(matrix, sent).mul_(weight[-1])
+        matrix = graph.normalized(self.method.norm, transpose)
+        out = self.hop(matrix, x).mul_(alpha[-1])
         for order in reversed(range(1, len(alpha) - 1)):
-            out = self.hop(matrix, out.addcmul_(sent, weight[order]))
-        return out.to(x.dtype).addcmul_(x, alpha[0])
+            out = self.hop(matrix, out.addcmul_(x, alpha[order]))
+        return out.addcmul_(x, alpha[0])
 
     def hop(self, matrix: Matrix, x: Tensor) -> Tensor:
         """``matrix @ x``, as messages along its entries."""
@@ -183,12 +192,13 @@ class PropagationConv(MessagePassing):
         if edge_weight is not None:
             raise ValueError("a prepared Graph holds its own weights; leave out edge_weight")
         ours = (len(x), x.dtype, x.device, num_src or graph.num_src)
-        if ours != (theirs := (graph.num_nodes, graph.dtype, graph.device, graph.num_src)):
+        theirs = (graph.num_nodes, graph.dtype, graph.device, graph.num_src)
+        if ours != theirs:
             raise ValueError(
                 f"the Graph has (num_nodes, dtype, device, num_src) = {theirs}, but the "
                 f"embeddings have {ours}; prepare it again"
             )
-        return graph
+        return graph.current()
 
     def _masked(self, edge_index: Adj, edge_weight: OptTensor) -> OptTensor:
         """The weights, scaled by the edge mask of PyG's ``Explainer`` while one runs."""
@@ -202,7 +212,8 @@ class PropagationConv(MessagePassing):
         self, x: PairTensor, edges: Adj, negatives: Adj, weight: OptTensor, neg_weight: OptTensor
     ) -> Tensor:
         """Joins two node types into one node space."""
-        size, joined = (len(x[0]), len(x[1])), widened(torch.cat(x))
+        size = len(x[0]), len(x[1])
+        joined = widened(torch.cat(x))
         edges, weight = checked_edges(edges, self._masked(edges, weight), size, joined.dtype)
         graph = Graph.from_links(edges, size, "bipartite", weight, joined.dtype)
         if negatives is not None:
@@ -210,7 +221,7 @@ class PropagationConv(MessagePassing):
                 negatives, neg_weight, size, joined.dtype, "neg_edge"
             )
             negatives = negatives + negatives.new_tensor([[0], [size[0]]])
-        return self.forward(joined, graph, negatives, None, neg_weight)[size[0] :]
+        return self._descend(joined, graph, negatives, neg_weight)[size[0] :]
 
     def __prepare_scriptable__(self) -> NoReturn:
         raise NotImplementedError("PropagationConv does not support TorchScript; use torch.compile")

@@ -1,6 +1,8 @@
 """The link kernel of one step. It is applied piece by piece and never held whole."""
 
+import copy
 from collections.abc import Callable
+from functools import cached_property
 from typing import Literal
 
 import torch
@@ -9,8 +11,8 @@ from torch import Tensor
 from torch_geometric.typing import OptTensor
 
 from pyg_jp.nn.graph import Graph
-from pyg_jp.nn.score import Score
-from pyg_jp.ops import memory
+from pyg_jp.nn.score import Score, alone
+from pyg_jp.ops import dense, memory
 from pyg_jp.ops.pairs import Pairs
 from pyg_jp.ops.sparse import Matrix
 from pyg_jp.ops.topk import dense_scores
@@ -48,12 +50,35 @@ class Kernel:
         score: Score,
         observer: Observer | None = None,
     ) -> None:
-        #: Both are Z, unless signs or a bias are folded in.
-        self.left, self.right = score.factors(z)
-        self.hop, self.all_reduce, self.observer = hop, score.all_reduce, observer
-        self.messages = memory.zeros_like(self.right)
+        #: Z, unless signs or a bias are folded in.
+        self.right = score.right(z)
+        self.signs = z.new_ones(z.size(1)) if score.signs is None else score.signs
+        self.hop = hop
+        self.score = score
+        self.all_reduce = score.all_reduce
+        self.observer = observer
+        #: Whether compiled loops may score and push. They need whole rows, and never ``left``.
+        self.compiled = dense.is_compiled(z) and score.all_reduce is alone
+
+    @cached_property
+    def left(self) -> Tensor:
+        return self.score.left(self.right)
+
+    @cached_property
+    def messages(self) -> Tensor:
+        if torch.is_grad_enabled():
+            return torch.zeros_like(self.right)
+        return memory.zeros(self.right.shape, self.right)
+
+    def for_observer(self) -> "Kernel":
+        """A copy whose messages go nowhere, for blocks that a compiled loop never holds whole."""
+        shown = copy.copy(self)
+        shown.messages = torch.zeros_like(self.right)
+        return shown
 
     def scores(self, pairs: Pairs) -> Tensor:
+        if self.compiled:
+            return dense.pair_scores(self.right, self.right, pairs.src, pairs.dst, self.signs)
         return self.all_reduce(pairs.scores(self.left, self.right))
 
     def pull(self, pairs: Pairs, value: Tensor) -> None:
@@ -64,7 +89,10 @@ class Kernel:
 
     def _send(self, sign: Sign, pairs: Pairs, value: Tensor, factor: float) -> None:
         for half in pairs.halves(value * factor):
-            self.messages.add_(self.hop(half, self.right))
+            if self.compiled and "messages" not in vars(self):  # Spares a matrix of zeros.
+                self.messages = self.hop(half, self.right)
+            else:
+                self.messages.add_(self.hop(half, self.right))
         if self.observer:
             self.observer.entries(sign, pairs.src, pairs.dst, value)
 
@@ -76,7 +104,8 @@ class Neighbourhoods:
     """
 
     def __init__(self, kernel: Kernel, graph: Graph) -> None:
-        self.kernel, self.first = kernel, graph.destinations.start
+        self.kernel = kernel
+        self.first = graph.destinations.start
         self.there, self.back = graph.targets
         self.received = kernel.hop(self.there, kernel.right[self.first :])
         own = kernel.left[: len(self.received)]
@@ -121,7 +150,8 @@ class Block:
 
     def push(self, value: Tensor, scale: Tensor, neg_weight: float = 1.0) -> None:
         """Pushes by ``scale * value``. A scale for each row is applied to the narrow matrices."""
-        kernel, rows, cols, factor = self.kernel, self.rows, self.cols, scale * -neg_weight
+        kernel, rows, cols = self.kernel, self.rows, self.cols
+        factor = scale * -neg_weight
         own = self.left if kernel.left is kernel.right else F.embedding(rows, kernel.right)
         to_rows = (value @ self.right).to(factor.dtype).mul_(factor)
         to_cols = (value.mT @ own.mul_(factor).to(value.dtype)).to(factor.dtype)

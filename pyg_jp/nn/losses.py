@@ -11,8 +11,9 @@ from torch import Generator, Tensor
 from pyg_jp.nn import sampling
 from pyg_jp.nn.graph import Graph
 from pyg_jp.nn.kernel import Block, Kernel, Neighbourhoods, Sign
+from pyg_jp.ops import blocks
 from pyg_jp.ops.pairs import Pairs
-from pyg_jp.ops.sparse import Matrix
+from pyg_jp.ops.sparse import Matrix, Pattern
 
 LN2 = math.log(2)
 
@@ -39,8 +40,9 @@ def repel_all(
     If a share m of the true links is ``missing``, a non-link costs ``-log(1 - (1 - m) σ(S))``, over
     ``1 - m``. That is bounded, so a pair that everything else speaks for is no longer pushed.
     """
-    loss, count = mass.new_zeros(()), graph.derived("non-links", lambda: _count_non_links(graph))
-    weight, seen = mass / max(count, 1), 1 - missing
+    loss = mass.new_zeros(())
+    weight = mass / max(_count_non_links(graph), 1)
+    seen = 1 - missing
     for rows, first, excluded in graph.derived("strips", lambda: list(_strips(graph))):
         cols = torch.arange(first, graph.num_nodes, device=graph.device)
         block = Block(kernel, rows, cols)
@@ -62,19 +64,28 @@ def repel_groups(
     """``repel_all`` within random groups, at linear cost. It is unbiased, and exact with one."""
     sources = torch.arange(len(graph.sources), device=graph.device)
     groups = sampling.groups(graph, sources, size, generator)._replace(own=None)
-    excluded = graph.derived("excluded pairs", lambda: _excluded_pairs(graph))
-    non_links = len(sources) * len(graph.destinations) - len(excluded.src)
+    non_links = len(sources) * len(graph.destinations) - len(graph.excluded.row)
     weight = mass * (len(groups.src) / non_links if non_links else 0)
-    loss = mass.new_zeros(())
+    if not kernel.compiled:
+        return _repel_blocks(kernel, graph, groups, weight, neg_weight)
+    if kernel.observer:
+        _repel_blocks(kernel.for_observer(), graph, groups, weight, neg_weight)
+    weights = neg_weight * weight * groups.real
+    return (weights * _push_compiled(kernel, groups, graph.excluded, weights)).sum()
+
+
+def _repel_blocks(
+    kernel: Kernel, graph: Graph, groups: sampling.Groups, weight: Tensor, neg_weight: float
+) -> Tensor:
+    loss = weight.new_zeros(())
     for part, block in _blocks(kernel, groups, 1.0):
         scale = (weight * groups.real[part]).unsqueeze(2)
         loss += (scale * F.softplus(block.scores, threshold=40).sum(2, keepdim=True)).sum()
         block.push(block.scores.sigmoid_(), scale, neg_weight)
     # The blocks have pushed the links in them too. Taking that back is cheaper than masking them.
-    scores, share = (
-        kernel.scores(excluded),
-        groups.meet(excluded.src, excluded.dst, graph.num_nodes),
-    )
+    excluded = graph.derived("excluded pairs", lambda: _excluded_pairs(graph))
+    scores = kernel.scores(excluded)
+    share = groups.meet(excluded.src, excluded.dst, graph.num_nodes)
     kernel.push(excluded, -weight * share * scores.sigmoid(), neg_weight)
     return neg_weight * (loss - weight * (share * F.softplus(scores, threshold=40)).sum())
 
@@ -105,33 +116,59 @@ def softmax(
     mean = links.sums / degree
     # The share of the destinations that the added candidate stands for. With one group, none.
     extra = size * ((1 - 1 / count) / everyone)
-    own = (mean + (extra * (everyone / count)).log())[groups.src, None]
+    own = (mean + (extra * (everyone / count)).log())[groups.src]
     # In an undirected graph, a link counts half at each end.
     demand = degree * (size > 0) / (2 if graph.num_src is None else 1)
     # These two are scaled so that, at equal scores, the kernel and the loss are the exact ones.
-    weights = ((demand * (1 + extra))[groups.src] * groups.real).unsqueeze(2)
+    weights = (demand * (1 + extra))[groups.src] * groups.real
     offset = mean + extra.log1p() + math.log(everyone / count)
     loss = demand @ (math.log(everyone) - (1 + extra) * offset)
 
-    # exp2 is twice as fast as exp.
-    for part, block in _blocks(kernel, groups, LN2, dtype):
-        best = block.scores.amax(2, keepdim=True)
-        sums = block.scores.sub_(best).exp2_().sum(2, keepdim=True).to(mean.dtype)
-        others = sums.log().add_(best, alpha=LN2)
-        total = torch.logaddexp(others, own[part])
-        loss += (weights[part] * total).sum()
-        weights[part] *= (others - total).exp_()
-        block.push(block.scores, weights[part] / sums)
-    pushed = torch.zeros_like(degree).index_add_(0, groups.src.flatten(), weights.flatten())
+    if kernel.compiled:
+        if kernel.observer:
+            _push_softmax(kernel.for_observer(), groups, weights, own, mean.dtype)
+        selves = graph.derived("selves", lambda: _selves(graph))
+        others = _push_compiled(kernel, groups, selves, weights, own)
+    else:
+        others = _push_softmax(kernel, groups, weights, own, dtype)
+    total = torch.logaddexp(others, own)
+    shares = weights * (others - total).exp_()
+    pushed = torch.zeros_like(degree).index_add_(0, groups.src.flatten(), shares.flatten())
     links.pull(pushed / degree)
-    return loss
+    return loss + (weights * total).sum()
+
+
+def _push_softmax(
+    kernel: Kernel, groups: sampling.Groups, weights: Tensor, own: Tensor, dtype: torch.dtype
+) -> Tensor:
+    """Pushes by a softmax over each source's group and ``own``. Returns the groups' logsumexp."""
+    others = torch.empty_like(weights)
+    for part, block in _blocks(kernel, groups, LN2, dtype):  # exp2 is twice as fast as exp.
+        best = block.scores.amax(2, keepdim=True)
+        sums = block.scores.sub_(best).exp2_().sum(2).to(weights.dtype)
+        others[part] = sums.log().add_(best.squeeze(2), alpha=LN2)
+        scale = weights[part] * (others[part] - own[part]).sigmoid_() / sums
+        block.push(block.scores, scale.unsqueeze(2))
+    return others
+
+
+def _push_compiled(
+    kernel: Kernel,
+    groups: sampling.Groups,
+    excluded: Pattern | None,
+    weights: Tensor,
+    own: Tensor | None = None,
+) -> Tensor:
+    nodes = groups.src, groups.dst, groups.sizes
+    return blocks.push(kernel.right, kernel.signs, *nodes, excluded, weights, own, kernel.messages)
 
 
 def _blocks(
     kernel: Kernel, groups: sampling.Groups, unit: float, dtype: torch.dtype | None = None
 ) -> Iterator[tuple[tuple[slice, slice], Block]]:
     """Parts of ``groups.src``, and their scores in this ``unit``."""
-    (count, height), width = groups.src.shape, groups.dst.size(1)
+    count, height = groups.src.shape
+    width = groups.dst.size(1)
     stack = min(count, Block.STACK)
     tall = max(Block.SCORES // (stack * width), 64)
     tall = -(-height // -(-height // tall)) if height else 1  # Equal parts, with no sliver.
@@ -155,8 +192,17 @@ def _mask(scores: Tensor, column: Tensor) -> None:
 def _demand(graph: Graph) -> tuple[Tensor, Tensor, Tensor]:
     """Each source's degree (1 in place of 0) and number of links, and the sources with any."""
     targets = graph.targets[0]
-    degree, size = targets.row_sums(), Matrix(targets.pattern, targets.value.sign()).row_sums()
+    degree = targets.row_sums()
+    size = Matrix(targets.pattern, targets.value.sign()).row_sums()
     return degree.where(degree > 0, 1), size, degree.nonzero().squeeze(1)
+
+
+def _selves(graph: Graph) -> Pattern | None:
+    """Each source with its own node as a destination, if it is one."""
+    if graph.kind == "bipartite":
+        return None
+    nodes = torch.arange(len(graph.sources), device=graph.device)
+    return Pattern(nodes, nodes + graph.destinations.start, graph.adjacency.pattern.shape)
 
 
 def _excluded_pairs(graph: Graph) -> Pairs:

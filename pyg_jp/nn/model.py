@@ -40,7 +40,8 @@ class JustPropagate(LightGCN):
             (``"fixed"``), every non-link (``"all"``), or all within random ``"groups"``.
         missing: With ``negatives="all"``, the share of true links that the graph is taken to lack.
         group_size: The destinations in one group, of the softmax loss or of negatives.
-        half_precision: Trains a softmax in groups with bfloat16, on a CPU where that is faster.
+        half_precision: Scores a softmax's groups in bfloat16 where torch computes them, as for
+            processes that share a fit, and every CPU is faster that way.
         negative_dims: Counts this many dimensions negatively, so that unlike nodes can link.
         bias, bias_decay: Adds ``b_u + b_v`` to each score, with a weight decay of its own.
         features: A dense or sparse row for each node. Then ``X = embedding.weight + features @
@@ -183,14 +184,17 @@ class JustPropagate(LightGCN):
         k: int = 1,
         sorted: bool = True,
     ) -> Tensor:
-        """The ``k`` best of ``dst_index`` for each source. As in PyG, known links are included."""
+        """The ``k`` best of ``dst_index`` for each source. As in PyG, known links are included.
+
+        An index is anything that picks rows of a tensor, such as a list or a mask. A single source
+        gets one list, of shape ``[k]``.
+        """
         left, right = self.factors(self.get_embedding(edge_index, edge_weight))
-        nodes = torch.arange(len(left), device=left.device)
-        src, dst = (nodes if index is None else index for index in (src_index, dst_index))
-        for name, index in (("src", src), ("dst", dst)):
-            checked_edges(index.expand(2, -1), None, (len(nodes),) * 2, left.dtype, name)
+        src = _picked(src_index, left, "src")
+        dst = _picked(dst_index, right, "dst").flatten()
         right = right[dst]
-        return dst[top_k(lambda rows: score_rows(left[rows], right), src, len(dst), k)[1]]
+        _, best = top_k(lambda rows: score_rows(left[rows], right), src.flatten(), len(dst), k)
+        return dst[best].view(*src.shape, best.size(1))
 
     @torch.no_grad()
     def step(
@@ -231,9 +235,8 @@ class JustPropagate(LightGCN):
                 return self.objective.send(kernel, self.conv, graph, batch, negatives, generator)
 
             self.zero_grad()
-            x, score = self.inputs(), Score(self.signs, self.bias, self.all_reduce)
-            alpha, dtype = self.layer_weights(), self.objective.dtype(graph, x)
-            step = self.conv.step(x, graph, loss, alpha, score, observer, dtype)
+            score = Score(self.signs, self.bias, self.all_reduce)
+            step = self.conv.step(self.inputs(), graph, loss, self.layer_weights(), score, observer)
             losses.append(step.loss + self._set_gradients(step, graph))
             # On a GPU the test would stall the queue; the training loop checks now and then.
             if graph.device.type == "cpu" and not losses[-1].isfinite():
@@ -257,7 +260,8 @@ class JustPropagate(LightGCN):
 
     def _set_gradients(self, step: Step, graph: Graph) -> Tensor:
         """Leaves ``.grad = β X - G``, and returns the decay's part of the loss."""
-        x, penalty = self.embedding.weight, step.loss.new_zeros(())
+        x = self.embedding.weight
+        penalty = step.loss.new_zeros(())
         x.grad = step.g.neg_()
         if self.features is not None:
             decayed = self.conv.weight_decay * self.feature_map
@@ -287,6 +291,21 @@ class JustPropagate(LightGCN):
         if default:
             self.alpha.copy_(self.alpha.new_tensor(exact))
         return self
+
+
+def _picked(index: Any, rows: Tensor, name: str) -> Tensor:
+    """The numbers of the rows that an index picks."""
+    nodes = torch.arange(len(rows), device=rows.device)
+    if index is None:
+        return nodes
+    if isinstance(index, slice):
+        return nodes[index]
+    index = torch.as_tensor(index, device=rows.device)
+    if index.dtype == torch.bool:
+        return nodes[index]
+    if index.numel():  # An empty list becomes floats.
+        checked_edges(index.flatten().expand(2, -1), None, (len(rows),) * 2, rows.dtype, name)
+    return index.long()
 
 
 def _checked_features(features: OptTensor, num_nodes: int) -> OptTensor:

@@ -11,9 +11,10 @@ from pyg_jp.nn import losses, sampling, weights
 from pyg_jp.nn.conv import PropagationConv
 from pyg_jp.nn.graph import Graph, check_crossing
 from pyg_jp.nn.kernel import Kernel
+from pyg_jp.nn.score import alone
 from pyg_jp.ops.checks import check_choice, check_count, check_number
 from pyg_jp.ops.keys import locate
-from pyg_jp.ops.pairs import Pairs
+from pyg_jp.ops.pairs import BothWays, Pairs
 from pyg_jp.ops.topk import fast_dtype
 
 LOSSES = ("logistic", "bpr", "softmax")
@@ -70,27 +71,38 @@ class Objective:
         """Sends K+ and K- to the kernel, and returns the loss."""
         if self.loss == "softmax":
             supervised = graph if batch is None else _graph_of(batch, graph)
-            dtype = self.dtype(graph, kernel.left)
+            dtype = self._score_dtype(graph, kernel)
             return losses.softmax(kernel, supervised, self.group_size, generator, dtype)
-        links = batch or graph.pairs
         if self.loss == "bpr":
+            links = batch or graph.pairs
             return losses.bpr(kernel, links, negatives or self._draw(graph, links, generator))
-        positives = weights.positive(conv.method, graph, batch, generator)
+        if kernel.compiled and batch is None and conv.method.c3 == 0:
+            positives: Pairs = BothWays.of(graph.symmetric)
+        else:
+            positives = weights.positive(conv.method, graph, batch, generator)
         loss = losses.attract(kernel, positives)
         if negatives is None and self.negatives in ("all", "groups"):
             shared = kernel, graph, positives.weight.sum(), conv.neg_weight
             if self.negatives == "all":
                 return loss + losses.repel_all(*shared, self.missing)
             return loss + losses.repel_groups(*shared, self.group_size, generator)
-        negatives = weights.negative(conv.method, negatives or self._draw(graph, links, generator))
-        return loss + losses.repel(kernel, negatives, conv.neg_weight)
+        negatives = negatives or self._draw(graph, batch or graph.pairs, generator)
+        return loss + losses.repel(
+            kernel, weights.negative(conv.method, negatives), conv.neg_weight
+        )
 
-    def dtype(self, graph: Graph, x: Tensor) -> torch.dtype:
-        """The type for hops and groups' scores. Drawing groups is far noisier than rounding."""
+    def _score_dtype(self, graph: Graph, kernel: Kernel) -> torch.dtype:
+        """The type for groups' scores in torch. Drawing groups is far noisier than rounding."""
+        z = kernel.right
         count = sampling.group_count(len(graph.destinations), self.group_size)
-        if self.half_precision and self.loss == "softmax" and count > 1:
-            return fast_dtype(x, len(graph.destinations) // count)
-        return x.dtype
+        if not (self.half_precision and count > 1 and z.is_cpu):
+            return z.dtype
+        dtype = fast_dtype(z, len(graph.destinations) // count)
+        if kernel.all_reduce is alone:
+            return dtype
+        # Processes sum their scores, so all of them must choose the same.
+        unable = kernel.all_reduce(z.new_tensor([dtype == z.dtype]))
+        return z.dtype if unable else dtype
 
     def reset(self, fixed_seed: int | None) -> None:
         self.fixed_seed, self._fixed = fixed_seed, None

@@ -93,6 +93,11 @@ class Groups(NamedTuple):
     #: The column of each source's own node, or -1 in another group. None on a bipartite graph.
     own: Tensor | None
 
+    @property
+    def sizes(self) -> Tensor:
+        """Each group's number of destinations, without the padding."""
+        return self.dst.size(1) - self.spare.sum(1)
+
     def meet(self, src: Tensor, dst: Tensor, size: int) -> Tensor:
         """Whether each pair of nodes is in one group, provided that every source was dealt."""
         number = torch.arange(len(self.src), device=src.device)[:, None]

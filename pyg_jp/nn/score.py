@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from pyg_jp.ops import dense, memory
+
 #: Sums a tensor over the processes that each hold some columns of the embeddings.
 AllReduce = Callable[[Tensor], Tensor]
 
@@ -25,9 +27,32 @@ class Score:
 
     def factors(self, z: Tensor) -> tuple[Tensor, Tensor]:
         """Two matrices whose product ``left[u] @ right[v]`` is the score."""
-        right = z if self.signs is None else z * self.signs
         if self.bias is None:
-            return z, right
+            return z, self.right(z)
         bias = self.bias[:, None]
-        ones = torch.ones_like(bias)
-        return torch.cat([z, bias, ones], 1), torch.cat([right, ones, bias], 1)
+        return torch.cat([z, bias, torch.ones_like(bias)], 1), self.right(z)
+
+    def right(self, z: Tensor) -> Tensor:
+        """The second factor: ``z J``, and then ``(1, b)`` if there is a bias."""
+        if self.bias is None:
+            return z if self.signs is None else z * self.signs
+        width = z.size(1)
+        if dense.is_compiled(z):
+            right = memory.empty(len(z), width + 2, z.dtype)
+        else:
+            right = z.new_empty(len(z), width + 2)
+        right[:, :width] = z
+        right[:, width].fill_(1)
+        right[:, width + 1] = self.bias
+        if self.signs is not None:
+            right[:, :width].mul_(self.signs)
+        return right
+
+    def left(self, right: Tensor) -> Tensor:
+        """The first factor, from the second."""
+        if self.bias is None:
+            return self.right(right)  # J is its own inverse.
+        z = right[:, :-2]
+        if self.signs is not None:
+            z = z * self.signs
+        return torch.cat([z, right[:, -2:].flip(1)], 1)

@@ -5,10 +5,11 @@ numba's own ``parallel=True`` would ignore ``torch.set_num_threads``, and kill f
 
 import inspect
 import sys
+import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, wraps
-from itertools import pairwise
+from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import numba
@@ -28,6 +29,7 @@ def reads(dtype: types.Type, ndim: int = 1) -> types.Array:
 
 
 Int = Annotated[int, types.int64]
+Ints = Annotated[np.ndarray, reads(types.int32)]
 Longs = Annotated[np.ndarray, reads(types.int64)]
 Floats = Annotated[np.ndarray, reads(types.float32)]
 OutInts = Annotated[np.ndarray, types.int32[::1]]
@@ -49,6 +51,7 @@ def kernel(function: Callable[..., Result]) -> Callable[..., Result]:
     def compiled() -> Callable[..., Result]:
         parameters = inspect.signature(function).parameters.values()
         signature = tuple(one.annotation.__metadata__[0] for one in parameters)
+        function.__qualname__ = f"{function.__name__}_{_edition():x}"  # Names its cached files.
         dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, error_model="numpy")(function)
         try:
             dispatcher.enable_caching()
@@ -68,16 +71,39 @@ def kernel(function: Callable[..., Result]) -> Callable[..., Result]:
 
 def in_pieces(work: Callable[[int, int], Result], cost: np.ndarray) -> list[Result]:
     """``work(start, stop)`` for runs of rows, in order, where ``cost`` has each row's share."""
-    threads = torch.get_num_threads()
-    count = min(int(cost.sum()) // PIECE, 4 * threads)
-    if threads == 1 or count < 2:
+    count = _piece_count(int(cost.sum()))
+    if count == 1:
         return [work(0, len(cost))]
     reached = cost.cumsum()
     cuts = reached.searchsorted(np.arange(1, count) * (reached[-1] // count))
-    starts, stops = zip(*pairwise([0, *cuts.tolist(), len(cost)]), strict=True)
-    work(0, 0)  # Compiles here, and not once in each thread.
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(work, starts, stops))
+    return _run(work, [0, *cuts.tolist(), len(cost)])
+
+
+def in_parts(work: Callable[[int, int], Result], rows: int, cost: int) -> list[Result]:
+    """``in_pieces`` for rows that each have the same cost."""
+    count = min(_piece_count(rows * cost), rows)
+    if count <= 1:
+        return [work(0, rows)]
+    return _run(work, [rows * part // count for part in range(count + 1)])
+
+
+def _piece_count(cost: int) -> int:
+    threads = torch.get_num_threads()
+    if threads == 1:
+        return 1
+    return max(min(cost // PIECE, 4 * threads), 1)
+
+
+def _run(work: Callable[[int, int], Result], cuts: list[int]) -> list[Result]:
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        return list(pool.map(work, cuts[:-1], cuts[1:]))
+
+
+@cache
+def _edition() -> int:
+    """numba renews a kernel when its own file changes, but not for the files that it builds on."""
+    files = (Path(__file__).with_name(name) for name in ("jit.py", "simd.py"))
+    return zlib.crc32(b"".join(file.read_bytes() for file in files))
 
 
 class _Notice(event.Listener):

@@ -1,6 +1,5 @@
 """Pairs of nodes, and their scores without a row for each pair in memory."""
 
-import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,6 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from pyg_jp.ops import dense
+from pyg_jp.ops.precision import lasting
 from pyg_jp.ops.sparse import Matrix, Pattern, product
 
 #: Numbers gathered at once. On a CPU they stay in the cache; a GPU needs more to be busy.
@@ -32,37 +33,39 @@ class Pairs:
         """``left[src] · right[dst]``."""
         return _PairScores.apply(left, right, self)
 
-    def _sampled(self, left: Tensor, right: Tensor) -> Tensor:
-        """Three times as fast as ``gathered`` on a CPU. A GPU would stall to count the cells."""
-        cells, slot = self._cells
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")
-            zeros = left.new_zeros(len(cells.col))
-            mask = torch.sparse_csr_tensor(cells.ptr, cells.col, zeros, cells.shape)
-        return torch.sparse.sampled_addmm(mask, left, right.T, beta=0).values()[slot]
-
     @cached_property
+    @lasting()
     def _by_src(self) -> tuple[Pattern, Tensor]:
         order = (self.src.long() * self.size + self.dst).argsort()
         return Pattern(self.src[order], self.dst[order], (self.size, self.size)), order
 
     @cached_property
+    @lasting()
     def _by_dst(self) -> tuple[Pattern, Tensor]:
         row, order = self.dst.int().sort(stable=True)
         return Pattern(row, self.src[order], (self.size, self.size)), order
 
-    @cached_property
-    def _cells(self) -> tuple[Pattern, Tensor]:
-        """The distinct pairs, since a sparse tensor may not repeat one, and each pair's place."""
-        pattern, order = self._by_src
-        first = pattern.keys().diff(prepend=order.new_full((1,), -1)) > 0
-        slot = torch.empty_like(order).index_copy_(0, order, first.cumsum(0) - 1)
-        return Pattern(pattern.row[first], pattern.col[first], pattern.shape), slot
+
+@dataclass(frozen=True, eq=False)
+class BothWays(Pairs):
+    """The entries of a symmetric matrix, each with half its weight. They need no sorting."""
+
+    pattern: Pattern
+
+    @staticmethod
+    def of(matrix: Matrix) -> "BothWays":
+        pattern = matrix.pattern
+        return BothWays(pattern.row, pattern.col, matrix.value / 2, pattern.shape[0], pattern)
+
+    def halves(self, value: Tensor) -> list[Matrix]:
+        """``C + Cᵀ`` in one, for a ``value`` that is symmetric too."""
+        return [Matrix(self.pattern, 2 * value)]
 
 
 def gathered(left: Tensor, right: Tensor, src: Tensor, dst: Tensor) -> Tensor:
     """``left[src] · right[dst]``, for pairs that are scored once."""
-    size, scores = CHUNK[left.device.type] // max(left.size(1), 1) + 1, left.new_empty(len(src))
+    size = CHUNK[left.device.type] // max(left.size(1), 1) + 1
+    scores = left.new_empty(len(src))
     for u, v, out in zip(src.split(size), dst.split(size), scores.split(size), strict=True):
         torch.sum(F.embedding(u, left).mul_(F.embedding(v, right)), dim=1, out=out)
     return scores
@@ -73,8 +76,8 @@ class _PairScores(torch.autograd.Function):
     def forward(ctx: Any, left: Tensor, right: Tensor, pairs: Pairs) -> Tensor:
         ctx.save_for_backward(left, right)
         ctx.pairs = pairs
-        if left.is_cpu:
-            return pairs._sampled(left, right)
+        if dense.is_compiled(left):
+            return dense.pair_scores(left, right, pairs.src, pairs.dst, left.new_ones(left.size(1)))
         return gathered(left, right, pairs.src, pairs.dst)
 
     @staticmethod

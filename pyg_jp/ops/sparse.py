@@ -6,7 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pyg_jp.ops import memory
+from pyg_jp.ops import dense, memory
+from pyg_jp.ops.precision import lasting
 
 #: Numbers in one piece of a large product. The allocator recycles up to 24 times as many bytes.
 PIECE = 2**20
@@ -26,6 +27,17 @@ class Pattern:
         # Messages flow from columns to rows. PyG fuses only an index sorted by its targets.
         self.edge_index = EdgeIndex(index, sparse_size=shape[::-1], sort_order="col")
         self.ptr = self.edge_index.get_indptr()
+        self._blocks: dict[tuple[range, range], tuple[Pattern, slice]] = {}
+
+    def block(self, rows: range, cols: range) -> tuple["Pattern", slice]:
+        """Some rows as a pattern of their own, and the entries that they have here."""
+        if (rows, cols) not in self._blocks:
+            entries = slice(int(self.ptr[rows.start]), int(self.ptr[rows.stop]))
+            with lasting():
+                row = self.row[entries] - rows.start
+                col = self.col[entries] - cols.start
+                self._blocks[rows, cols] = Pattern(row, col, (len(rows), len(cols))), entries
+        return self._blocks[rows, cols]
 
     def keys(self) -> Tensor:
         """Each entry's position in the flattened matrix."""
@@ -50,15 +62,10 @@ class Matrix:
 
     def block(self, rows: range, cols: range) -> "Matrix":
         """Some rows as a matrix of their own. All of their entries must lie in ``cols``."""
-        pattern, shape = self.pattern, (len(rows), len(cols))
-        if shape == pattern.shape:
+        if (len(rows), len(cols)) == self.pattern.shape:
             return self
-        entries = slice(int(pattern.ptr[rows.start]), int(pattern.ptr[rows.stop]))
-        row, col = pattern.row[entries] - rows.start, pattern.col[entries] - cols.start
-        return Matrix(Pattern(row, col, shape), self.value[entries])
-
-    def to(self, dtype: torch.dtype) -> "Matrix":
-        return Matrix(self.pattern, self.value.to(dtype))
+        pattern, entries = self.pattern.block(rows, cols)
+        return Matrix(pattern, self.value[entries])
 
     def row_sums(self) -> Tensor:
         # In float64, or a hub's sum would stop growing at 2²⁴ times its links' weight.
@@ -75,11 +82,14 @@ def product(ptr: Tensor, col: Tensor, value: Tensor, x: Tensor) -> Tensor:
     """A CSR matrix times ``x``."""
     if torch.is_grad_enabled():
         return _bags(ptr, col, value, x)
+    if dense.is_compiled(x) and value.dtype == x.dtype:
+        return dense.product(ptr, col, value, x)
     x = x.detach().contiguous()  # Or it takes the slower path that prepares for a backward pass.
     count, width = len(ptr) - 1, x.size(1)
     if count * width * x.itemsize <= 24 * PIECE or not x.is_cpu:
         return _bags(ptr, col, value, x)
-    out, height = memory.empty(count, width, x.dtype), PIECE // width + 1
+    out = memory.empty(count, width, x.dtype)
+    height = PIECE // width + 1
     for start in range(0, count, height):
         rows = ptr[start : start + height + 1]
         low, high = int(rows[0]), int(rows[-1])

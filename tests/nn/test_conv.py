@@ -1,6 +1,8 @@
 import pickle
 import subprocess
 import sys
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import oracle
 import pytest
@@ -11,7 +13,7 @@ from oracle import CUSTOM, METHODS, Case
 from torch.testing import assert_close
 from torch_geometric import EdgeIndex
 from torch_geometric.explain import Explainer, GNNExplainer
-from torch_geometric.nn import Sequential, to_hetero
+from torch_geometric.nn import HeteroConv, Sequential, to_hetero
 
 from pyg_jp import Graph, Method, PropagationConv
 
@@ -162,6 +164,45 @@ def test_to_hetero_equals_one_node_space():
     out = model({"user": c.x[:5], "item": c.x[5:]}, edges)
     expected = oracle.layer("lightgcn", c.x, c.edge_index, NO_EDGES)
     assert_close(torch.cat([out["user"], out["item"]]), expected, **EXACT)
+
+
+def test_several_relations_to_one_type_never_count_x_twice():
+    relations = [("user", "buys", "item"), ("user", "views", "item"), ("item", "rev", "user")]
+    edges = dict.fromkeys(relations, torch.tensor([[0, 1], [1, 0]]))
+    x = {"user": torch.ones(2, 3), "item": torch.ones(2, 3)}
+    encoder = Encoder()
+    encoder.conv.lr = 0.0
+    for wrapped in (
+        lambda aggr: to_hetero(encoder, (list(x), relations), aggr),
+        lambda aggr: HeteroConv({key: conv(lr=0.0) for key in relations}, aggr),
+    ):
+        assert_close(wrapped("mean")(x, edges), x)
+        with pytest.raises(ValueError, match="aggr='mean'"):
+            wrapped("sum")(x, edges)
+
+
+def test_threads_leave_the_warning_filters_alone():
+    c, layer, before = Case(), conv(), list(warnings.filters)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: layer(c.x, c.edge_index, c.neg), range(200)))
+    assert warnings.filters == before
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("learned", [False, True])
+@pytest.mark.parametrize(
+    "mode", [torch.no_grad, torch.inference_mode, torch.enable_grad, lambda: torch.autocast("cpu")]
+)
+def test_a_prepared_graph_gives_the_same_gradients_after_any_use(method, learned, mode):
+    c, layer = Case(weighted=True), conv(method)
+    x, weight = c.x.float().requires_grad_(), c.weight.float().requires_grad_(learned)
+    inputs = [x, weight][: 1 + learned]
+    expected = torch.autograd.grad(layer(x, c.edge_index, c.neg, weight).sin().sum(), inputs)
+    graph = Graph(c.edge_index, c.size, weight)
+    with mode():
+        layer(x, graph, c.neg)
+    for _ in range(2):
+        assert_close(torch.autograd.grad(layer(x, graph, c.neg).sin().sum(), inputs), expected)
 
 
 def test_explainer_masks_act_as_edge_weights():

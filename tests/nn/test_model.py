@@ -172,6 +172,18 @@ def test_replaces_pyg_lightgcn(alpha, normalize, one_way):
     assert_close(*results, atol=1e-6, rtol=0 if normalize else 1e-6)  # Unnormalised scores pass 10.
 
 
+@pytest.mark.parametrize(
+    "index",
+    [torch.tensor(1), 1, [0, 1], torch.arange(13) > 9, [True] * 13, slice(2, 5)],
+)
+def test_recommend_takes_the_indices_that_lightgcn_does(index):
+    c, ours, theirs = Case(), JustPropagate(13, 8, 1, seed=0), LightGCN(13, 8, 1)
+    theirs.load_state_dict(ours.state_dict())
+    for dst in (None, torch.arange(3, 9)):
+        given = c.edge_index, None, index, dst, 2
+        assert ours.recommend(*given).equal(theirs.recommend(*given))
+
+
 @pytest.mark.parametrize("fuse", [True, False])
 def test_buffered_steps_equal_the_layer(fuse, monkeypatch):
     monkeypatch.setattr("pyg_jp.ops.sparse.PIECE", 17)

@@ -137,10 +137,9 @@ def test_groups_do_not_pull_a_lone_link_without_bound():
     assert mean_score(8) == pytest.approx(mean_score(400), rel=0.2)
 
 
-def test_repeated_and_unsorted_pairs_make_a_valid_sparse_tensor():
-    x, (src, dst) = torch.randn(5, 3, generator=rng()), torch.randint(5, (2, 40), generator=rng())
-    with torch.sparse.check_sparse_tensor_invariants():
-        assert_close(Pairs(src, dst, torch.ones(40), 5).scores(x, x), (x[src] * x[dst]).sum(1))
+def test_pairs_may_be_repeated_and_unsorted():
+    x, (src, dst) = torch.randn(5, 19, generator=rng()), torch.randint(5, (2, 40), generator=rng())
+    assert_close(Pairs(src, dst, torch.ones(40), 5).scores(x, x), (x[src] * x[dst]).sum(1))
 
 
 @pytest.mark.parametrize("kind", ["bipartite", "undirected", "directed"])
@@ -159,6 +158,23 @@ def test_negatives_in_groups_average_to_all_negatives(kind):
     sampled_loss, sampled = mean_step(300, negatives="groups", group_size=16)
     assert 0 < (sampled - exact).norm() < 0.03 * exact.norm()
     assert float(sampled_loss) == pytest.approx(float(loss), rel=0.005)
+
+
+@pytest.mark.parametrize(("unable", "dtype"), [(0, torch.bfloat16), (1, torch.float32)])
+def test_processes_agree_on_one_precision(unable, dtype, monkeypatch):
+    """The other process adds 1 to the vote if its CPU lacks bfloat16."""
+    monkeypatch.setattr("pyg_jp.nn.objective.fast_dtype", lambda *_: torch.bfloat16)
+    exchanged = set()
+
+    def all_reduce(part):
+        if part.dim() == 3:
+            exchanged.add(part.dtype)
+        return part + unable if part.shape == (1,) else part
+
+    options = {"loss": "softmax", "group_size": 4, "half_precision": True}
+    model = JustPropagate(16, 8, 1, all_reduce=all_reduce, **options)
+    model.step(bipartite([range(8), range(8)], (8, 8)))
+    assert exchanged == {dtype}
 
 
 def test_half_precision_is_close_to_the_plain_step(monkeypatch):

@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch_geometric.data import HeteroData
 
 from pyg_jp import LinkPredictor
-from pyg_jp.ops.pairs import Pairs, gathered
 from pyg_jp.ops.sharding import Shards
 from pyg_jp.signals.embedding.loop import Run
 
@@ -32,7 +32,7 @@ class Waits(TorchDispatchMode):
 @pytest.mark.parametrize("settings", [{}, {"loss": "bpr"}, {"method": "deepwalk"}])
 def test_a_step_reads_no_value_back(kind, settings, monkeypatch):
     """Stands in for the GPU's own test where there is no GPU."""
-    monkeypatch.setattr(Pairs, "_sampled", lambda p, *sides: gathered(*sides, p.src, p.dst))
+    monkeypatch.setattr("pyg_jp.ops.dense.is_compiled", lambda _: False)
     monkeypatch.setattr("pyg_jp.nn.weights.EXACT_NODES", 0)
     make, options = graphs.KINDS[kind]
     fitted = LinkPredictor(steps=1, **options, **settings).fit(make()).fitted
@@ -40,6 +40,16 @@ def test_a_step_reads_no_value_back(kind, settings, monkeypatch):
     with Waits() as waits:
         run.model.step(run.graph, optimizer=run.optimizer)
     assert waits.seen == ["_local_scalar_dense.default"]  # The CPU's own test for divergence.
+
+
+@pytest.mark.parametrize(("users", "items", "width"), [(1000, 300, 64), (100_000, 30_000, 8)])
+def test_nodes_without_links_are_no_divergence(users, items, width):
+    data = HeteroData(user={"num_nodes": users}, item={"num_nodes": items})
+    data["user", "to", "item"].edge_index = torch.tensor([[0, 1, users - 1], [0, 2, items - 1]])
+    predictor = LinkPredictor(steps=3, embedding_dim=width).fit(data)
+    assert predictor.score(0, [0, 1, 2]).argmax() == 0
+    with pytest.raises(FloatingPointError, match="lr=50"):
+        LinkPredictor(steps=3, embedding_dim=width, lr=50).fit(data)
 
 
 def test_global_modes_and_numpy_settings_change_nothing():

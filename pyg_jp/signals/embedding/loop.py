@@ -13,8 +13,9 @@ from tqdm.auto import tqdm
 
 from pyg_jp.data.links import Links
 from pyg_jp.nn.graph import Graph
+from pyg_jp.nn.score import alone
 from pyg_jp.ops.checks import DivergenceError
-from pyg_jp.ops.memory import recycling
+from pyg_jp.ops.memory import recycling, zeros
 from pyg_jp.ops.precision import no_autocast
 from pyg_jp.ops.sharding import Shards
 from pyg_jp.scorers.base import Scorer
@@ -62,8 +63,13 @@ class Run:
         self.steps = settings.max_steps if settings.steps is None else settings.steps
         self.patience = settings.patience if settings.steps is None else math.inf
         columns = shards.columns(settings.embedding_dim)
-        self.model = model_of(settings, self.graph.num_nodes, columns, shards.all_reduce)
-        self.parameters = dict(self.model.to(shards.device).named_parameters())
+        all_reduce = shards.all_reduce if shards.count > 1 else alone
+        # Without nodes at first, as the model would draw a start of its own.
+        self.model = model_of(settings, 0, columns, all_reduce).to(shards.device)
+        self.model.num_nodes = self.model.embedding.num_embeddings = self.graph.num_nodes
+        self.parameters = dict(self.model.named_parameters())
+        for parameter in self.parameters.values():
+            parameter.data = zeros((self.graph.num_nodes, *parameter.shape[1:]), parameter)
         self._assign(shards.own(start or self._start()))
         self.optimizer = None
         if settings.optimizer == "adam":
@@ -109,7 +115,7 @@ class Run:
                     self.patience = 0  # Which also ends any later stretch of this run.
         if history:  # A loss that starts near chance has no reason to grow.
             kept = history[min(self.progress.best_step or len(history), len(history) - 1)]
-            if kept["loss"] > 10 * (abs(history[0]["loss"]) + self.links.num_links + 10):
+            if kept["loss"] > self._highest_loss(history[0]["loss"]):
                 raise DivergenceError(self.settings.lr)
         return self
 
@@ -120,6 +126,7 @@ class Run:
         self._assign(self.best)
         return self.embedding()
 
+    @torch.no_grad()
     def embedding(self) -> Embedding:
         """The present state, whole in every process."""
         model = self.model
@@ -181,6 +188,18 @@ class Run:
             return {"loss": loss}
         norms = {k: float(self.shards.all_reduce(v).sqrt()) for k, v in recorder.squares.items()}
         return {"loss": loss} | recorder.means() | norms
+
+    def _highest_loss(self, first: float) -> float:
+        """Beyond this, a run has diverged.
+
+        Adam moves every entry by about its rate, however small the gradient. So a node without
+        links swings around zero, and the decay of many such can far outweigh a few links' loss.
+        """
+        settings = self.settings
+        idle = int((self.graph.degree == 0).sum())
+        decay_at_one = settings.weight_decay * settings.embedding_dim
+        decay_at_one += settings.bias_decay * settings.bias
+        return 10 * (abs(first) + self.links.num_links + 10) + idle * decay_at_one / 2
 
     def _validate(self, validation: Validation) -> float:
         progress = self.progress

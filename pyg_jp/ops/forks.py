@@ -1,0 +1,37 @@
+"""Lets a forked process use torch.
+
+GNU OpenMP keeps a pool of threads, which a child believes it has too, and waits for for ever.
+"""
+
+import ctypes
+import os
+import sys
+from collections.abc import Callable
+
+#: OpenMP's ``omp_pause_soft``: threads may end, and all settings stay.
+_SOFT = 1
+
+
+def make_safe() -> None:
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(before=_end_pool, after_in_child=_avoid_pool)
+
+
+def _end_pool() -> None:
+    """Parent and child then each start a new pool when they need one."""
+    pause = _pause()
+    if pause:
+        pause(_SOFT)
+
+
+def _avoid_pool() -> None:
+    """For a runtime too old to end its pool."""
+    if "torch._C" in sys.modules and not _pause():
+        sys.modules["torch"].set_num_threads(1)
+
+
+def _pause() -> Callable[[int], int] | None:
+    """From the runtime that torch is linked to, if torch is imported."""
+    if "torch._C" not in sys.modules:
+        return None
+    return getattr(ctypes.CDLL(sys.modules["torch._C"].__file__), "omp_pause_resource_all", None)
