@@ -1,0 +1,125 @@
+"""Compiles kernels with numba, each once, and runs them without the GIL on ordinary threads.
+
+numba's own ``parallel=True`` would ignore ``torch.set_num_threads``, and kill forked workers.
+"""
+
+import inspect
+import sys
+import zlib
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, wraps
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import numba
+import numpy as np
+import torch
+from numba.core import event, types
+
+Result = TypeVar("Result")
+
+#: Multiplications that are worth a piece of their own: about a millisecond.
+PIECE = 2**20
+
+
+def reads(dtype: types.Type, ndim: int = 1) -> types.Array:
+    """A contiguous array that may be read-only, as those of a mapped checkpoint are."""
+    return types.Array(dtype, ndim, "C", readonly=True)
+
+
+Int = Annotated[int, types.int64]
+Ints = Annotated[np.ndarray, reads(types.int32)]
+Longs = Annotated[np.ndarray, reads(types.int64)]
+Floats = Annotated[np.ndarray, reads(types.float32)]
+OutInts = Annotated[np.ndarray, types.int32[::1]]
+OutLongs = Annotated[np.ndarray, types.int64[::1]]
+OutFloats = Annotated[np.ndarray, types.float32[::1]]
+
+#: For what kernels call. Keep it in their file, as only a change to that renews their cache.
+helper = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True)
+
+
+def kernel(function: Callable[..., Result]) -> Callable[..., Result]:
+    """Compiles on the first call, for the types in the annotations and no others.
+
+    Kernels check no bounds. numba keeps the code beside the source, or else in the user's cache
+    folder, or where ``NUMBA_CACHE_DIR`` says.
+    """
+
+    @cache
+    def compiled() -> Callable[..., Result]:
+        parameters = inspect.signature(function).parameters.values()
+        signature = tuple(one.annotation.__metadata__[0] for one in parameters)
+        function.__qualname__ = f"{function.__name__}_{_edition():x}"  # Names its cached files.
+        dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, error_model="numpy")(function)
+        try:
+            dispatcher.enable_caching()
+        except RuntimeError:  # No folder is writable.
+            _notify("; set NUMBA_CACHE_DIR to a writable folder to keep them")
+        with event.install_listener("numba:compile", _Notice()):
+            dispatcher.compile(signature)
+        dispatcher.disable_compile()
+        return dispatcher
+
+    @wraps(function)
+    def call(*arguments: Any) -> Result:
+        return compiled()(*arguments)
+
+    return call
+
+
+def in_pieces(work: Callable[[int, int], Result], cost: np.ndarray) -> list[Result]:
+    """``work(start, stop)`` for runs of rows, in order, where ``cost`` has each row's share."""
+    count = _piece_count(int(cost.sum()))
+    if count == 1:
+        return [work(0, len(cost))]
+    reached = cost.cumsum()
+    cuts = reached.searchsorted(np.arange(1, count) * (reached[-1] // count))
+    return _run(work, [0, *cuts.tolist(), len(cost)])
+
+
+def in_parts(work: Callable[[int, int], Result], rows: int, cost: int) -> list[Result]:
+    """``in_pieces`` for rows that each have the same cost."""
+    count = min(_piece_count(rows * cost), rows)
+    if count <= 1:
+        return [work(0, rows)]
+    return _run(work, [rows * part // count for part in range(count + 1)])
+
+
+def _piece_count(cost: int) -> int:
+    threads = torch.get_num_threads()
+    if threads == 1:
+        return 1
+    return max(min(cost // PIECE, 4 * threads), 1)
+
+
+def _run(work: Callable[[int, int], Result], cuts: list[int]) -> list[Result]:
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        return list(pool.map(work, cuts[:-1], cuts[1:]))
+
+
+@cache
+def _edition() -> int:
+    """numba renews a kernel when its own file changes, but not for the files that it builds on."""
+    files = (Path(__file__).with_name(name) for name in ("jit.py", "simd.py"))
+    return zlib.crc32(b"".join(file.read_bytes() for file in files))
+
+
+class _Notice(event.Listener):
+    """Hears of a compilation only if the cache lacks its result."""
+
+    def on_start(self, _: event.Event) -> None:
+        _notify(", which takes a few seconds on the first run only")
+
+    def on_end(self, _: event.Event) -> None:
+        pass
+
+
+_notices: list[str] = []
+
+
+def _notify(detail: str) -> None:
+    if not _notices:
+        _notices.append(detail)
+        print(f"pyg-jp: compiling kernels{detail}", file=sys.stderr, flush=True)
