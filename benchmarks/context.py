@@ -4,6 +4,7 @@ import copy
 import itertools
 import json
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ import scipy.sparse as sp
 import torch
 import torch.nn.functional as F
 from common import list_recall, parser, show, timed
-from graphs import citations, read_lists, split
+from graphs import citations, read_lists, split, split_links
 from simple import als, ease, matrix_of
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.metrics import roc_auc_score
@@ -24,7 +25,7 @@ from torch_geometric.transforms import RandomLinkSplit
 from torch_geometric.utils import negative_sampling
 
 from pyg_jp import LinkPredictor, read_edges
-from pyg_jp.data.labels import HeldOut, held_out, training_links
+from pyg_jp.data.hold_out import HeldOut
 from pyg_jp.data.links import Links
 from pyg_jp.evaluation.report import Report
 from pyg_jp.scorers.factors import Factors
@@ -145,13 +146,13 @@ def ratings(root: Path) -> pd.Series:
     early, val, _ = LinkSplit(0.2, 0.0, by="latest")(train)
 
     def report(past: HeteroData, later: HeteroData) -> tuple[Links, Callable[[Any], float]]:
-        links = training_links(past)
-        held = held_out(later, links).links.centred(3.75).likes()
+        links, held = split_links(past, later)
+        held = replace(held, neutral=3.75).likes()
         measure = Report(HeldOut(links, held), links, [20])
         return links, lambda scorer: measure(scorer)["recall@20"]
 
     def peer(name: str, links: Links, least: float, **settings: float) -> Factors:
-        matrix = matrix_of(links.centred(least - 0.25))
+        matrix = matrix_of(replace(links, neutral=least - 0.25))
         if name == "EASE":
             return ease(matrix, **settings)
         model = als(matrix, **settings)

@@ -20,6 +20,9 @@ from torch_geometric.data import Data, HeteroData
 from torch_geometric.datasets import Planetoid
 
 from pyg_jp import read_edges
+from pyg_jp.data.links import Links
+from pyg_jp.data.pyg.decoding import decode_first
+from pyg_jp.data.pyg.held_out import decode_held_out
 from pyg_jp.datasets import Elect, Gowalla, LastFM2K, OGBLinks
 from pyg_jp.transforms import LinkSplit
 
@@ -42,6 +45,12 @@ def split(data: Data | HeteroData, seed: int, directed: bool = False) -> Split:
         add_negative_train_samples=False,
     )(data)
     return train, test
+
+
+def split_links(train: Data | HeteroData, test: Data | HeteroData) -> tuple[Links, Links]:
+    """The training links and the held-out ones, as a predictor reads them."""
+    schema, log = decode_first(train)
+    return log.links, decode_held_out(test, schema, log.links).links
 
 
 def published(dataset: Any, folder: Folder, seed: int) -> Split:

@@ -23,8 +23,8 @@ from threadpoolctl import threadpool_limits
 from torch_geometric.data import HeteroData
 
 from pyg_jp import LinkPredictor
-from pyg_jp.data.labels import training_links
 from pyg_jp.data.neighbours import Neighbours
+from pyg_jp.data.pyg.edges import links_of
 from pyg_jp.scorers.ranking import rank
 
 Method = Callable[[HeteroData], pd.DataFrame]
@@ -42,7 +42,7 @@ def ours(train: HeteroData, **settings: Any) -> pd.DataFrame:
 
 
 def implicit_als(train: HeteroData, **settings: Any) -> pd.DataFrame:
-    known = sp.csr_matrix(matrix_of(training_links(train)))
+    known = sp.csr_matrix(matrix_of(links_of(train)))
     model, users = als(known, factors=64, **settings), np.arange(known.shape[0])
     with threadpool_limits(1, "blas"):
         items, _ = model.recommend(users, known, N=20)
@@ -50,7 +50,7 @@ def implicit_als(train: HeteroData, **settings: Any) -> pd.DataFrame:
 
 
 def rp3beta(train: HeteroData, **settings: Any) -> pd.DataFrame:
-    known = sp.csr_matrix(matrix_of(training_links(train)))
+    known = sp.csr_matrix(matrix_of(links_of(train)))
     quiet = {"verbose": False, "num_threads": torch.get_num_threads()}
     similar = similaripy.rp3beta(known.T, **settings, **quiet)
     lists = similaripy.dot_product(known, similar, k=20, filter_cols=known, **quiet).tocoo()
@@ -58,7 +58,7 @@ def rp3beta(train: HeteroData, **settings: Any) -> pd.DataFrame:
 
 
 def exact_ease(train: HeteroData, penalty: float) -> pd.DataFrame:
-    links = training_links(train)
+    links = links_of(train)
     users = torch.arange(links.src.size)
     _, items = rank(ease(matrix_of(links), penalty), users, Neighbours(links), 20)
     return pd.DataFrame({"src": users.repeat_interleave(20), "dst": items.flatten()})

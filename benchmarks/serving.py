@@ -10,19 +10,17 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 import torch
 from common import median_seconds, parser, show, timed
-from graphs import GRAPHS, read_lists
+from graphs import GRAPHS, read_lists, split_links
 
 from pyg_jp import LinkPredictor, read_edges
-from pyg_jp.data.labels import held_out, training_links
 
 
 def fold_in(root: Path) -> dict[str, float]:
     """Recall@20 of a tenth of LastFM's users, left out of training or not, over five seeds."""
     train, test = GRAPHS["LastFM"](root, 0)
-    links = training_links(train)
+    links, held = split_links(train, test)
     known, truth = (
-        pd.Series(part.index[1]).groupby(part.index[0].numpy()).agg(set)
-        for part in (links, held_out(test, links).links)
+        pd.Series(part.index[1]).groupby(part.index[0].numpy()).agg(set) for part in (links, held)
     )
     rows = []
     for seed in range(5):

@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from pyg_jp.data.links import Links
 from pyg_jp.evaluation.baselines import Baseline
-from pyg_jp.ops.csr import over
+from pyg_jp.ops.rows import inverse, scaled
 from pyg_jp.ops.topk import CHUNK
 from pyg_jp.scorers.factors import Factors
 
@@ -19,7 +19,8 @@ class ItemFilter(Baseline):
     def __init__(self, links: Links, power: float) -> None:
         r = matrix_of(links)
         self.name, self.first = "item filter", r
-        there, back = over(r.sum(0), power) @ r.T, over(r.sum(1)) @ r @ over(r.sum(0), 1 - power)
+        there = scaled(r, columns=inverse(r.sum(0), power)).T.tocsr()
+        back = scaled(r, inverse(r.sum(1)), inverse(r.sum(0), 1 - power))
         self.hops = (
             [(there @ back).tocsr()] if r.shape[1] ** 2 <= CHUNK else [there.tocsr(), back.tocsr()]
         )

@@ -15,8 +15,8 @@ from simple import ItemFilter
 
 from pyg_jp import LinkPredictor
 from pyg_jp.data.hold_out import for_tuning
-from pyg_jp.data.labels import held_out
 from pyg_jp.data.links import Links
+from pyg_jp.data.pyg.held_out import decode_held_out
 from pyg_jp.evaluation.baselines import BASELINES, Baseline
 from pyg_jp.evaluation.report import Report
 from pyg_jp.scorers.base import Scorer
@@ -44,7 +44,10 @@ def measure(name: str, folder: Path, seed: int, options: Any) -> dict[tuple[str,
     if not options.ours:
         scorers |= {baseline: Baseline(baseline, links) for baseline in BASELINES}
         scorers["item filter"] = tuned_filter(links, k)
-    report, row = Report(held_out(test, links), links, [k]), {("fit", "seconds"): seconds}
+    report, row = (
+        Report(decode_held_out(test, predictor.fitted.schema, links), links, [k]),
+        {("fit", "seconds"): seconds},
+    )
     for method, scorer in scorers.items():
         result = report(scorer)
         row |= {("recall", method): result[f"recall@{k}"], ("auc", method): result["auc"]}

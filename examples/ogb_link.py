@@ -21,7 +21,7 @@ import psutil
 import torch
 
 from pyg_jp import LinkPredictor, __version__
-from pyg_jp.data.links import links_of
+from pyg_jp.data.pyg.edges import links_of
 from pyg_jp.datasets import OGBLinks, download_ogb
 from pyg_jp.evaluation.baselines import BASELINES, Baseline
 

@@ -9,34 +9,33 @@ from typing import Any, Self
 
 import pandas as pd
 import torch
-from torch_geometric.data import Data, HeteroData
 
+from pyg_jp.checkpoints import storage
 from pyg_jp.checkpoints.autosave import Autosave
 from pyg_jp.checkpoints.checkpoint import Checkpoint
-from pyg_jp.checkpoints.file import checksum_of
 from pyg_jp.checkpoints.journal import Journal, turn
-from pyg_jp.data.context import context_of
-from pyg_jp.data.events import Events
-from pyg_jp.data.grades import rated_like
-from pyg_jp.data.labels import held_out, training_events
-from pyg_jp.data.layouts import AnyData, check_same_nodes, standard
-from pyg_jp.data.links import Links
+from pyg_jp.data.pyg.decoding import decode_first, decode_pairs, decode_update
+from pyg_jp.data.pyg.held_out import decode_held_out, refuse_removed
+from pyg_jp.data.pyg.layouts import AnyData
 from pyg_jp.data.sampling import with_non_links
 from pyg_jp.evaluation.baselines import BASELINES, Baseline
 from pyg_jp.evaluation.report import Report
 from pyg_jp.evaluation.validation import CustomMetric, validation_of
+from pyg_jp.model import tuning
 from pyg_jp.model.defaults import choose
-from pyg_jp.model.fitting import Fit
-from pyg_jp.model.tuning import BUDGET
+from pyg_jp.model.fitting import Fit, settings_for, settings_like
 from pyg_jp.model.updating import Update
 from pyg_jp.nn.method import Method
 from pyg_jp.ops.checks import check_count
 from pyg_jp.ops.sharding import Shards, checked_device
-from pyg_jp.serving.recommender import PathLike, Recommender
+from pyg_jp.serving.recommender import PathLike, Recommender, read_checkpoint
 from pyg_jp.settings import checked_names, takes_settings
 from pyg_jp.signals.embedding.history import History
 from pyg_jp.signals.embedding.loop import Callback
 from pyg_jp.tables.later import read_like
+
+#: The settings that say how a first graph is read.
+_READING = ("directed", "edge_type", "weight_attr", "rating_attr", "neutral_rating")
 
 
 @takes_settings
@@ -56,13 +55,13 @@ class LinkPredictor(Recommender):
 
     def __init__(
         self,
-        method: str | Method = "auto",
-        embedding_dim: int = 64,
+        method: str | Method | None = None,
+        embedding_dim: int | None = None,
         steps: int | None = None,
-        seed: int = 0,
+        seed: int | None = None,
         device: str | torch.device | None = None,
         *,
-        directed: bool = False,
+        directed: bool | None = None,
         distributed: bool = True,
         **settings: Any,
     ) -> None:
@@ -107,28 +106,30 @@ class LinkPredictor(Recommender):
         """
         if resume and checkpoint is None:
             raise ValueError("resume=True needs the checkpoint to resume from")
-        train = self._standard(train)
-        val = None if val is None else self._standard(val, getattr(train, "node_types", ()))
-        events = self._events(train, val).centred(self.given.get("neutral_rating"))
-        links, shards = Links.of(events), self._shards()
-        held = None if val is None else held_out(val, links, edge_type=self._edge_type)
-        validation = autosave = None
-        if held or callable(metric) or (metric and not tune):
-            validation = validation_of(metric, held, self.given["seed"])
-        if checkpoint is not None:
-            path, name = Path(checkpoint).expanduser(), validation.name if validation else ""
-            autosave = Autosave(path, checkpoint_every, self.given, name, held)
+        reading = {name: self.given[name] for name in _READING if name in self.given}
+        schema, log = decode_first(train, val, **reading)
+        held = None if val is None else decode_held_out(val, schema, log.links)
 
-        context = context_of(train, links, self._edge_type)
-        events = links if links.time is None else events
-        fit = Fit(events, context, self.given, shards, validation, held)
+        validated = bool(held or callable(metric) or (metric and not tune))
+        shards = self._shards()
+        settings = settings_for(log, self.given, shards, validated)
         if like:
-            fit.inherit(like.fitted)
+            settings = settings_like(like.fitted, log, self.given)
+        validation = validation_of(metric, held, settings.seed) if validated else None
+        fit = Fit(
+            schema, log, settings, shards, held, validation, bool(like or tune), record, callback
+        )
+        autosave = trials = None
+        if checkpoint is not None:
+            autosave = Autosave(Path(checkpoint).expanduser(), checkpoint_every, self.given, fit)
         if tune:
-            fit.tune(metric, BUDGET if tune is True else tune)
-        result = fit.run(record, callback, autosave, resume)
+            budget = tuning.BUDGET if tune is True else tune
+            fit.settings, trials = tuning.tune(fit, self.given, metric, budget)
+
+        fitted, history = autosave.run(resume, searched=bool(tune)) if autosave else fit.run()
         with self._turn:
-            (self._fitted, self.history), self.trials, self._journal = result, fit.trials, None
+            self._fitted, self.history = fitted, history
+            self.trials, self._journal = trials, None
         if autosave and shards.rank == 0:
             self.save(autosave.path)
         shards.wait()
@@ -142,25 +143,24 @@ class LinkPredictor(Recommender):
             replace: A pair's new weight replaces its old one, in place of adding to it.
         """
         check_count("steps", steps or 0)
-        check_same_nodes(data, self.links)
-        data = self._standard(data, self._node_types)
-        data = rated_like(data, self._edge_type, self.links.neutral is not None)
-        events = self._events(data)
-        context = context_of(data, Links.of(events), self._edge_type)
-        return self._change("add", events, context, replace, steps)
+        batch = decode_update(data, self.fitted.schema, self.fitted.log)
+        return self._change("add", batch, replace, steps)
 
     def remove(self, data: AnyData) -> Self:
-        """Takes the graph's links out of the model. Their nodes stay."""
-        check_same_nodes(data, self.links)
-        directed, types = self.given["directed"], self._node_types
-        data = standard(data, directed=directed, edge_type=self._edge_type, node_types=types)
-        return self._change("remove", self._events(data))
+        """Takes every event of the graph's pairs out of the model. Their nodes stay.
+
+        The embedding keeps a trace of them until the next whole fit, and until then `evaluate`
+        refuses them. A warning counts the pairs that the model did not have.
+        """
+        return self._change("remove", decode_pairs(data, self.fitted.schema, self.fitted.log))
 
     def forget(self, ids: Any, node_type: str | None = None) -> Self:
-        """Erases nodes, by default sources, with their links and features, and fits anew."""
-        side = self._side(node_type, "src")
-        nodes = getattr(self.links, side)
-        return self._change("forget", nodes.labels(nodes.rows(ids)).tolist(), side)
+        """Erases nodes, by default sources, with their links and features, and fits anew.
+
+        In a graph without ids, a node's index stays in use, so that the others do not shift.
+        """
+        nodes = getattr(self.links, self._side(node_type, "src"))
+        return self._change("forget", nodes.labels(nodes.rows(ids)).tolist(), nodes.name)
 
     def read_edges(self, source: Any = None, **options: Any) -> AnyData:
         """A later table as a graph for ``evaluate`` or ``update``. See ``pyg_jp.read_edges``.
@@ -168,8 +168,7 @@ class LinkPredictor(Recommender):
         The columns are found by the names that they had in training, or else are the first two.
         Without a ``source``, the graph has only the nodes of a features table.
         """
-        fitted = self.fitted
-        return read_like(fitted.links, fitted.context.tables, self._edge_type, source, **options)
+        return read_like(self.links, self.fitted.schema, source, **options)
 
     def evaluate(
         self,
@@ -196,9 +195,11 @@ class LinkPredictor(Recommender):
             check_count("k", one, least=1)
         check_count("non_links", non_links)
         check_count("max_sources", 1 if max_sources is None else max_sources, least=1)
-        fitted, generator = self.fitted, torch.Generator().manual_seed(self.given["seed"])
-        split = self._standard(split, self._node_types)
-        held = held_out(split, fitted.links, edge_type=self._edge_type)
+        fitted = self.fitted
+        held = decode_held_out(split, fitted.schema, fitted.links)
+        if fitted.removed is not None:
+            refuse_removed(held, fitted.removed)
+        generator = torch.Generator().manual_seed(fitted.settings.seed)
         report = Report(with_non_links(held, non_links, generator), fitted.links, ks, max_sources)
         result = report(fitted.novel(novelty))
         if not baselines:
@@ -234,7 +235,7 @@ class LinkPredictor(Recommender):
                 model.distributed = False  # Only one process saves.
                 for name, arguments in changes:
                     model._change(name, *arguments)
-            checksum = Checkpoint.of(model.fitted, model.given, model.history).write(path)
+            checksum = storage.write(Checkpoint.of(model.fitted, model.given, model.history), path)
             self.given, self._fitted, self.history = model.given, model.fitted, model.history
             self._journal = journal.visited(path, checksum, merged=bool(changes))
 
@@ -242,9 +243,8 @@ class LinkPredictor(Recommender):
     def load(cls, path: PathLike, device: str | torch.device | None = None) -> Self:
         """Reads what ``save`` wrote, on any device, without running code from the file."""
         path, predictor = Path(path).expanduser(), cls(device=device)
-        # The checksum comes first, so that a write in between counts as someone else's.
-        predictor._journal = Journal().visited(path, checksum_of(path))
-        stored = Checkpoint.read(path)
+        stored, checksum = read_checkpoint(path)
+        predictor._journal = Journal().visited(path, checksum)
         predictor.given, predictor.history = stored.given, stored.progress.history
         predictor._fitted = stored.fitted(predictor.device)
         return predictor
@@ -257,24 +257,6 @@ class LinkPredictor(Recommender):
             if journal := self._journal:
                 self._journal = replace(journal, changes=(*journal.changes, (name, arguments)))
         return self
-
-    @property
-    def _edge_type(self) -> Any:
-        return self.given.get("edge_type")
-
-    @property
-    def _node_types(self) -> Sequence[str]:
-        links = self.links
-        return (links.src.name, links.dst.name) if links.kind == "bipartite" else ()
-
-    def _standard(self, data: AnyData, types: Sequence[str] | None = None) -> Data | HeteroData:
-        names = ("directed", "edge_type", "weight_attr", "rating_attr")
-        options = {name: self.given[name] for name in names if name in self.given}
-        return standard(data, node_types=types, **options)
-
-    def _events(self, data: Data | HeteroData, val: Data | HeteroData | None = None) -> Events:
-        directed = self.given["directed"]
-        return training_events(data, directed=directed, edge_type=self._edge_type, val=val)
 
     def _shards(self) -> Shards:
         return Shards.join(self.device, self.distributed)

@@ -99,6 +99,8 @@ class Settings:
         check_number("init_std", self.init_std, least=1e-30)
 
 
+#: The settings whose defaults no graph changes.
+ALWAYS_SET = {n: getattr(Settings, n) for n in ("method", "embedding_dim", "seed", "directed")}
 MEANINGS: dict[str, str] = {one.name: one.metadata["meaning"] for one in fields(Settings)}
 
 

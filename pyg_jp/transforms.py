@@ -14,14 +14,15 @@ from torch_geometric.typing import EdgeType
 
 from pyg_jp.data import partition
 from pyg_jp.data.events import Events
-from pyg_jp.data.labels import HeldOut
-from pyg_jp.data.layouts import AnyData, standard
-from pyg_jp.data.links import Links, events_in
+from pyg_jp.data.hold_out import HeldOut
+from pyg_jp.data.links import Links
 from pyg_jp.data.partition import TEST, TRAIN, VAL
-from pyg_jp.data.relation import RULE, relation_of
+from pyg_jp.data.pyg.edges import events_in
+from pyg_jp.data.pyg.layouts import AnyData, first_graph
+from pyg_jp.data.pyg.relation import RULE
+from pyg_jp.data.pyg.side_split import trim_others
+from pyg_jp.data.pyg.writing import write_split
 from pyg_jp.data.sampling import sample_non_links
-from pyg_jp.data.side_split import trim_others
-from pyg_jp.data.writing import write_split
 from pyg_jp.ops.checks import NoLinksError
 
 Rule = Literal["random", "source", "leave_one_out", "latest", "time"]
@@ -101,14 +102,8 @@ class LinkSplit(BaseTransform):
         self.weight_attr, self.rating_attr = weight_attr, rating_attr
 
     def forward(self, data: AnyData) -> tuple[Data | HeteroData, ...]:
-        data = standard(
-            data,
-            directed=self.directed,
-            edge_type=self.edge_type,
-            weight_attr=self.weight_attr,
-            rating_attr=self.rating_attr,
-        )
-        relation = relation_of(data, self.edge_type)
+        options = self.directed, self.edge_type, self.weight_attr, self.rating_attr
+        data, relation = first_graph(data, *options)[0]
         if "edge_label" in relation.store and not relation.labelled:
             warnings.warn(
                 "LinkSplit replaces `edge_label` with 1 for every link. To keep ratings, pass "

@@ -5,13 +5,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from decoded import held_out, training_links
 from hypothesis import given
 from hypothesis import strategies as st
 from torch_geometric.data import Data, HeteroData
 from torch_geometric.transforms import ToUndirected
 
 from pyg_jp import read_edges
-from pyg_jp.data.labels import held_out, training_links
 from pyg_jp.transforms import LinkSplit
 
 TO, BACK = ("user", "to", "item"), ("item", "rev_to", "user")

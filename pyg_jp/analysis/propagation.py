@@ -34,7 +34,7 @@ def balance(predictor: LinkPredictor, samples: int = 200_000, seed: int = 0) -> 
     check_count("samples", samples, least=1)
     fitted, rng = predictor.fitted, np.random.default_rng(seed)
     # On the fit's own device, since a seed draws other negatives elsewhere.
-    start = Run(fitted.links, fitted.settings, Shards(device=fitted.evidence.device))
+    start = Run(fitted.links, fitted.settings, Shards(device=fitted.pipeline.evidence.device))
     graph, enemies = start.graph, _Enemies()
     before = start.model.get_embedding(graph).cpu()
     after = fitted.embedding.model.get_embedding(fitted.embedding.graph).cpu()

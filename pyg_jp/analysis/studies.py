@@ -6,10 +6,11 @@ from typing import Any
 
 import pandas as pd
 
+from pyg_jp.data.pyg.layouts import AnyData
 from pyg_jp.model import paper
 from pyg_jp.nn.method import Method, Norm
 from pyg_jp.ops.checks import DivergenceError, check_count
-from pyg_jp.predictor import AnyData, LinkPredictor
+from pyg_jp.predictor import LinkPredictor
 from pyg_jp.settings import Settings
 
 #: Keywords of ``LinkPredictor``.

@@ -11,9 +11,8 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from pyg_jp.files import replacing
-from pyg_jp.nn.method import Method
 
-FORMAT, VERSION = "pyg_jp", 2
+FORMAT, VERSION = "pyg_jp", 3
 #: The types that safetensors does not name by their kind and width.
 _DTYPES = {torch.bool: "BOOL", torch.bfloat16: "BF16"}
 #: In bytes, as safetensors has it.
@@ -27,7 +26,7 @@ class CheckpointError(ValueError):
 def write(path: Path, description: dict[str, Any], tensors: dict[str, Tensor]) -> str:
     """Returns the file's checksum."""
     check_writable(path)
-    text = json.dumps(description, default=_plain).encode()
+    text = json.dumps(description).encode()
     # As a tensor, because ids can make it longer than a header may be.
     tensors = tensors | {"description": torch.frombuffer(bytearray(text), dtype=torch.uint8)}
     tensors = {name: value.detach().cpu().contiguous() for name, value in tensors.items()}
@@ -69,7 +68,7 @@ def read(path: Path) -> tuple[int, dict[str, Any], dict[str, Tensor], str]:
     tensors = {name: stored.pop(name).clone() for name in sorted(stored)}
     if _checksum(tensors) != metadata.get("sha256"):
         raise CheckpointError(f"{path} is damaged: its checksum is wrong; restore it or fit again")
-    description = json.loads(tensors.pop("description").numpy().tobytes(), object_hook=_revive)
+    description = json.loads(tensors.pop("description").numpy().tobytes())
     return int(metadata["version"]), description, tensors, metadata["sha256"]
 
 
@@ -144,11 +143,3 @@ def _checksum(tensors: dict[str, Tensor]) -> str:
         digest.update(f"{name} {value.dtype} {list(value.shape)}".encode())
         digest.update(_bytes(value))
     return digest.hexdigest()
-
-
-def _plain(value: Any) -> Any:
-    return {"Method": vars(value)} if isinstance(value, Method) else value.item()
-
-
-def _revive(value: dict[str, Any]) -> Any:
-    return Method(**value["Method"]) if "Method" in value else value

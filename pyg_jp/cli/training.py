@@ -82,7 +82,7 @@ def fit(
     keywords = settings.keywords() | {"directed": directed}
     from pyg_jp.cli.output import Sink
     from pyg_jp.cli.reading import read
-    from pyg_jp.data.links import links_of
+    from pyg_jp.data.pyg.edges import links_of
     from pyg_jp.transforms import LinkSplit
 
     output, predictor, measured = _writable(output), _predictor(keywords), None

@@ -1,1 +1,1 @@
-"""From tables and PyG objects to plain lists of links."""
+"""What a model knows: a schema, a log of events, and the links that those merge into."""

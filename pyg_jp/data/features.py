@@ -1,142 +1,81 @@
-"""What is known of nodes besides the links to predict: a matrix with a row for each node."""
+"""The features of one node type: a matrix with a row for each node, and the table behind it."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
-import torch
 
-from pyg_jp.data.events import Events
-from pyg_jp.data.links import Links
-from pyg_jp.data.nodes import Nodes, as_index
+from pyg_jp.data.nodes import as_index
 
 
 @dataclass(frozen=True, eq=False)
 class Features:
-    """A node type's `x`, or a side relation's adjacency."""
+    """A node type's `x`, in which NaN marks a number that its table left empty."""
 
-    name: str
-    #: "features" or "relations".
-    signal: str
-    #: "src" or "dst", or both in a graph with one kind of node.
-    sides: tuple[str, ...]
     matrix: sp.csr_array
-    #: The columns' names, by which a later graph's columns are matched.
-    columns: list[Any] | None = None
-    #: The node type that a relation's columns stand for.
-    target: str | None = None
+    #: The names by which a later graph's columns are matched.
+    names: list[Any] | None = None
+    #: The table that `x` was made of, with a row for each node, for results to show.
+    table: pd.DataFrame | None = None
 
     def moved(self, rows: np.ndarray, size: int) -> Features:
         """With row i at `rows[i]` of `size` rows. A row that goes to -1 is dropped."""
+        if len(rows) == size and (rows == np.arange(size)).all():
+            return self
         kept = np.flatnonzero(rows >= 0)
         ones = np.ones(len(kept), np.float32)
-        place = sp.csr_array((ones, (rows[kept], kept)), (size, self.matrix.shape[0]))
-        return replace(self, matrix=place @ self.matrix)
+        placement = sp.csr_array((ones, (rows[kept], kept)), (size, len(rows)))
+        table = self.table
+        if table is not None:
+            table = table.astype(object).iloc[kept].set_axis(rows[kept]).reindex(range(size))
+        return Features(placement @ self.matrix, self.names, table)
 
-    def updated(self, new: Features, listed: np.ndarray | bool = False) -> Features:
-        """With `new` in the same rows. It replaces a node's features, and adds to its relations.
+    def updated(self, new: Features) -> Features:
+        """With each node that `new` describes replaced. Both have a row for every node.
 
-        A row of zeros says nothing of its node, unless a features table has `listed` that node.
+        A row of zeros says nothing of its node, unless the new table lists that node.
         """
-        ours, theirs, columns = self.matrix.copy(), new.matrix.tocoo(), self.columns
-        where, width = np.arange(theirs.shape[1]), max(ours.shape[1], theirs.shape[1])
-        if columns is not None and new.columns is not None:
-            columns = list(dict.fromkeys(columns + new.columns))
-            where, width = as_index(columns).get_indexer(as_index(new.columns)), len(columns)
-        elif self.signal == "features" and ours.shape[1] != theirs.shape[1]:
-            raise ValueError(
-                f"The model's {self.name} has {ours.shape[1]} columns, and the new one has "
-                f"{theirs.shape[1]}. Give both the same columns."
-            )
-        ours.resize((ours.shape[0], width))
-        theirs = sp.csr_array((theirs.data, (theirs.row, where[theirs.col])), ours.shape)
-        if self.signal == "relations":
-            return replace(self, matrix=ours.maximum(theirs), columns=columns)
-        replaced = (np.diff(theirs.indptr) > 0) | listed
-        untouched = sp.diags_array((~replaced).astype(np.float32))
-        return replace(self, matrix=(untouched @ ours + theirs).tocsr(), columns=columns)
+        entries = new.matrix.tocoo()
+        names, columns = self.names, entries.col
+        if self.names is not None and new.names is not None:
+            names = list(dict.fromkeys(self.names + new.names))
+            columns = as_index(names).get_indexer(as_index(new.names))[entries.col]
+        shape = self.matrix.shape if names is None else (self.matrix.shape[0], len(names))
+        ours = self.matrix.copy()
+        ours.resize(shape)
+        theirs = sp.csr_array((entries.data, (entries.row, columns)), shape)
+
+        replaced = np.diff(theirs.indptr) > 0
+        table = self.table
+        if new.table is not None:
+            listed = new.table.notna().any(axis=1).to_numpy()
+            replaced |= listed
+            table = _with_rows(table, new.table, listed)
+        return Features(_without_rows(ours, replaced) + theirs, names, table)
+
+    def without_unused_names(self) -> Features:
+        """After nodes are erased: a word that only they had could be their name."""
+        if self.names is None:
+            return self
+        used = np.unique(self.matrix.indices)
+        names = [self.names[column] for column in used]
+        return replace(self, matrix=self.matrix[:, used], names=names)
 
 
-@dataclass(frozen=True, eq=False)
-class Context:
-    """All that a graph holds besides the links to predict."""
-
-    features: tuple[Features, ...] = ()
-    #: The features table of each side, with a row for each node, for results to show.
-    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
-    #: The attributes and relations that no signal reads.
-    unused: tuple[str, ...] = ()
-    #: Whether the links to predict are later ones, and not a random part of the same period.
-    forecast: bool = True
-
-    def moved(self, own: Events, onto: Events) -> Context:
-        """For the nodes of `onto`, which are matched by id."""
-        rows = {side: _rows(getattr(own, side), getattr(onto, side)) for side in ("src", "dst")}
-        size = {"src": onto.src.size, "dst": onto.dst.size}
-        features = tuple(one.moved(rows[one.sides[0]], size[one.sides[0]]) for one in self.features)
-        tables = {
-            side: table.astype(object).set_axis(rows[side])[rows[side] >= 0]
-            for side, table in self.tables.items()
-        }
-        tables = {side: table.reindex(range(size[side])) for side, table in tables.items()}
-        return replace(self, features=features, tables=tables)
-
-    def blind_to(self, links: Links) -> Context:
-        """Takes the predicted pairs out of any relation between the same two node types.
-
-        No source's profile then holds its own column. So the pairs that are left, which may be
-        held-out links, say nothing of themselves.
-        """
-        features = list(self.features)
-        for number, one in enumerate(features):
-            if one.target == links.src.name and one.sides == ("dst",):
-                cells, width = one.matrix.tocoo(copy=True), one.matrix.shape[1]
-                src = torch.arange(width) if one.columns is None else links.src.find(one.columns)
-                pairs = torch.stack([src[cells.col], torch.tensor(cells.row)])
-                cells.data[links.contains(pairs).numpy()] = 0
-                features[number] = replace(one, matrix=cells.tocsr())
-                features[number].matrix.eliminate_zeros()
-        return replace(self, features=tuple(features))
-
-    def without(self, side: str, nodes: Nodes, rows: np.ndarray) -> Context:
-        """With nothing left of some nodes: neither their rows, nor their columns in relations."""
-        stays = np.ones(nodes.size, np.float32)
-        stays[rows], features = 0, []
-        for one in self.features:
-            matrix, columns = one.matrix, one.columns
-            if side in one.sides:
-                matrix = sp.diags_array(stays) @ matrix
-            if one.target == nodes.name and columns is None:
-                matrix = matrix @ sp.diags_array(stays[: matrix.shape[1]])
-            elif one.target == nodes.name and columns is not None:
-                kept = np.flatnonzero(~np.isin(nodes.find(columns), rows))
-                matrix, columns = matrix[:, kept], [columns[place] for place in kept]
-            elif columns is not None:  # A word that only they had could be their name.
-                kept = np.unique(matrix.tocoo().col[matrix.tocoo().data != 0])
-                matrix, columns = matrix[:, kept], [columns[place] for place in kept]
-            features.append(replace(one, matrix=matrix.tocsr(), columns=columns))
-        return replace(self, features=tuple(features))
-
-    def updated(self, new: Context) -> Context:
-        """With `new`, which has been moved to the same nodes."""
-        listed = {side: table.notna().any(axis=1).to_numpy() for side, table in new.tables.items()}
-        features, tables = {one.name: one for one in self.features}, dict(self.tables)
-        for one in new.features:
-            old, rows = features.get(one.name), listed.get(one.sides[0], False)
-            features[one.name] = one if old is None else old.updated(one, rows)
-        for side, table in new.tables.items():
-            kept = tables.get(side, table)[~listed[side]]
-            ours = {str(name).lower(): name for name in kept}
-            table = table.set_axis([ours.get(str(name).lower(), name) for name in table], axis=1)
-            tables[side] = pd.concat([kept, table[listed[side]]]).sort_index()
-        return replace(self, features=tuple(features.values()), tables=tables)
+def _without_rows(matrix: sp.csr_array, gone: np.ndarray) -> sp.csr_array:
+    matrix.data[gone.repeat(np.diff(matrix.indptr))] = 0
+    matrix.eliminate_zeros()
+    return matrix
 
 
-def _rows(own: Nodes, onto: Nodes) -> np.ndarray:
-    if own.ids is onto.ids:
-        return np.arange(own.size)
-    return onto.find(onto.parse(own.vocabulary)).numpy()
+def _with_rows(table: pd.DataFrame | None, new: pd.DataFrame, listed: np.ndarray) -> pd.DataFrame:
+    if table is None:
+        return new
+    spelling = {str(name).lower(): name for name in table}
+    new = new.set_axis([spelling.get(str(name).lower(), name) for name in new], axis=1)
+    parts = [table[~listed].astype(object), new[listed].astype(object)]
+    return pd.concat(parts).sort_index()

@@ -1,10 +1,12 @@
-"""Sets links aside within a fit, to tune on and to weigh signals on."""
+"""Held-out links, and how a fit sets some aside to tune on and to fit the combiner on."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import torch
 from torch import Generator, Tensor
 
 from pyg_jp.data import partition
-from pyg_jp.data.labels import HeldOut
 from pyg_jp.data.links import Links
 from pyg_jp.data.neighbours import Neighbours
 
@@ -16,46 +18,95 @@ WANTED = 500
 SOURCES = 1500
 
 
+class OwnNegatives(NamedTuple):
+    """Links, each with the destinations that it is ranked among."""
+
+    #: [2, L]. An undirected link begins at the end that its negatives share.
+    links: Tensor
+    #: [L, K].
+    dst: Tensor
+
+    @property
+    def pairs(self) -> Tensor:
+        """[2, L * K], link by link."""
+        return torch.stack([self.links[0].repeat_interleave(self.dst.size(1)), self.dst.flatten()])
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """Links to predict, the `known` links to hide when ranking, and any [2, M] non-links."""
+
+    known: Links
+    links: Links
+    negatives: Tensor | None = None
+    #: How many more links were left out because an id of theirs is unknown.
+    unknown: int = 0
+    #: The likes among those whose source alone is unknown, under any numbering of such sources.
+    of_unknown_sources: Tensor = field(default_factory=lambda: torch.empty(2, 0, dtype=torch.long))
+    #: The `negatives` by link, if each link has its own.
+    own_negatives: OwnNegatives | None = None
+
+
+class Sample(NamedTuple):
+    """Held-out links, and the sources whose lists the combiner is fitted on."""
+
+    held: HeldOut
+    sources: Tensor
+
+
 def for_tuning(links: Links, latest: bool, generator: Generator) -> HeldOut:
-    if latest and links.time is not None and (held := _latest(links, generator)).any():
-        return HeldOut(links.select(~held), links.select(held))
-    count = max(1, int(SHARE * links.num_links))
-    held = partition.at_random(links, count, 0, generator) == partition.VAL
+    held = torch.full((links.num_links,), False)
+    if latest and links.time is not None:
+        held = _latest(links, generator)
+    if not held.any():
+        count = max(1, int(SHARE * links.num_links))
+        held = partition.at_random(links, count, 0, generator) == partition.VAL
     return HeldOut(links.select(~held), links.select(held))
 
 
-def for_weighing(links: Links, latest: bool, generator: Generator) -> tuple[HeldOut, Tensor]:
-    """Some links of a few sources, and those sources. Every node keeps a like.
+def for_combiner(links: Links, latest: bool, generator: Generator) -> Sample:
+    """Some links of a few sources. Every node keeps a like.
 
     Otherwise a node without links would be sure to have a held-out one, and the weights would
     learn that.
     """
-    share = min(max(SHARE, WANTED / links.num_links), 2 * SHARE)
-    held = torch.rand(links.num_links, generator=generator, dtype=torch.float32) < share
-    held = _latest(links, generator) if latest and links.time is not None else held
-    like = links.confidences() > 0
-    held &= _both_linked(links.select(like & ~held), links) | ~like
-    sources = Neighbours(links.select(held & like)).sources(SOURCES, generator)
-    ends = links.index[: 2 if links.kind == "undirected" else 1]
+    if latest and links.time is not None:
+        drawn = _latest(links, generator)
+    else:
+        share = min(max(SHARE, WANTED / links.num_links), 2 * SHARE)
+        drawn = _with_chance(share, links.num_links, generator)
+    position = drawn.nonzero().squeeze(1)
+    held = links.select(position)
+    like = links.confidences()[position] > 0
+
+    # Counted by subtraction, since a copy of all other links would cost more than all of this.
+    degrees = zip(links.likes().degrees(), held.select(like).degrees(), strict=True)
+    src_left, dst_left = (every > own for every, own in degrees)
+    if links.kind != "bipartite":
+        src_left = dst_left = src_left | dst_left
+    spare = like & src_left[held.index[0]] & dst_left[held.index[1]]
+
+    sources = Neighbours(held.select(spare)).sources(SOURCES, generator)
+    ends = held.index[: 2 if links.kind == "undirected" else 1]
+    chosen = spare & torch.isin(ends, sources).any(0)
     # A dislike is scored as a pair, so its source need not be among those that are ranked.
-    chance = SOURCES / max(int((held & ~like).sum()), 1)
-    spare = torch.rand(links.num_links, generator=generator, dtype=torch.float32) < chance
-    held &= torch.where(like, torch.isin(ends, sources).any(0), spare)
-    return HeldOut(links.select(~held), links.select(held)), sources
+    chosen |= ~like & _with_chance(SOURCES / max(int((~like).sum()), 1), len(like), generator)
+    known = torch.full((links.num_links,), True).index_fill_(0, position[chosen], False)
+    return Sample(HeldOut(links.select(known), held.select(chosen)), sources)
 
 
-def from_given(held: HeldOut, trained: Links, generator: Generator) -> tuple[HeldOut, Tensor]:
-    """`for_weighing`, from links that were held out already."""
+def from_given(held: HeldOut, trained: Links, generator: Generator) -> Sample:
+    """`for_combiner`, from links that were held out already."""
     links = held.links.select(~trained.contains(held.links.index))
-    links = links.select(_both_linked(trained.likes(), links))
-    return HeldOut(trained, links), Neighbours(links.likes()).sources(SOURCES, generator)
+    src, dst = trained.likes().linked()
+    links = links.select(src[links.index[0]] & dst[links.index[1]])
+    return Sample(HeldOut(trained, links), Neighbours(links.likes()).sources(SOURCES, generator))
+
+
+def _with_chance(chance: float, count: int, generator: Generator) -> Tensor:
+    return torch.rand(count, generator=generator, dtype=torch.float32) < chance
 
 
 def _latest(links: Links, generator: Generator) -> Tensor:
     """Each source's latest share: at least one link, and never all."""
     return partition.per_source(links, 0, SHARE, generator, latest=True, least=1) == partition.TEST
-
-
-def _both_linked(known: Links, links: Links) -> Tensor:
-    src, dst = known.linked()
-    return src[links.index[0]] & dst[links.index[1]]

@@ -1,40 +1,39 @@
-"""A graph as a checked, sorted list of distinct links."""
+"""Links are events merged by pair, under one rule: weights add up, and the latest rating stands."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import numpy as np
+import scipy.sparse as sp
 import torch
 from torch import Tensor
 
-from pyg_jp.data.events import Events, Kind
+from pyg_jp.data.events import Events
 from pyg_jp.ops.checks import counted
-from pyg_jp.ops.keys import decode, encode, locate, merge, ordered
-
-if TYPE_CHECKING:
-    from torch_geometric.data import Data, HeteroData
-    from torch_geometric.typing import EdgeType
-
-    from pyg_jp.data.relation import Relation
+from pyg_jp.ops.keys import decode, encode, locate, ordered, unique
 
 
 @dataclass(frozen=True, eq=False)
 class Links(Events):
     """Events without repeats, sorted by (src, dst). An undirected link has src <= dst.
 
-    A link of weight 0 is known, but is neither a like nor a dislike.
+    A link has the time of its first event. One of weight 0 is known, but is neither a like nor a
+    dislike.
     """
 
     @classmethod
     def of(cls, events: Events) -> Links:
         """Merges the repeats. Undirected, (u, v) and (v, u) are repeats."""
         pairs = ordered(events.index) if events.kind == "undirected" else events.index
-        width, rated = events.dst.size, events.neutral is not None
-        keys, weight, time = merge(encode(pairs, width), events.weight, events.time, rated)
-        merged = replace(events, index=decode(keys, width), weight=weight, time=time)
-        return cls(**merged.fields())
+        keys = encode(pairs, events.dst.size).numpy()
+        if (keys[1:] > keys[:-1]).all():
+            return cls(**events.fields(index=pairs))
+        keys, value, time = _merge(keys, events)
+        index = decode(torch.from_numpy(keys), events.dst.size)
+        return cls(**events.fields(index=index, value=value, time=time))
 
     @classmethod
     def merged(cls, *fields: Any) -> Links:
@@ -43,7 +42,7 @@ class Links(Events):
 
     @property
     def num_links(self) -> int:
-        return self.index.size(1)
+        return self.count
 
     @property
     def signed(self) -> bool:
@@ -52,8 +51,7 @@ class Links(Events):
 
     def degrees(self) -> tuple[Tensor, Tensor]:
         """How many columns of `index` each node is the source of, and the destination of."""
-        src, dst = self.index
-        return src.bincount(minlength=self.src.size), dst.bincount(minlength=self.dst.size)
+        return self._degrees
 
     def in_degree(self) -> Tensor:
         """The number of links that reach each destination."""
@@ -63,29 +61,39 @@ class Links(Events):
     def linked(self) -> tuple[Tensor, Tensor]:
         """Masks of the sources and of the destinations that have a link, in any role."""
         src, dst = (degree > 0 for degree in self.degrees())
-        return (src, dst) if self.kind == "bipartite" else (src | dst, src | dst)
+        if self.kind == "bipartite":
+            return src, dst
+        return src | dst, src | dst
 
     def confidences(self, weight: Tensor | None = None) -> Tensor:
         """The links' weights, or others in their unit, as signed values of mean size 1.
 
         So one decay suits all graphs. A logarithm keeps a few huge counts from drowning the rest.
         """
-        weight = self.weight if weight is None else weight
         if weight is None:
-            return torch.ones(self.num_links, dtype=torch.float32)
-        median, mean = _scale(weight, False) if self.weight is None else self._scale
-        return (weight.sign() * _size(weight, median, self.neutral is not None) / mean).float()
+            return self._confidences
+        if self.weight is None:
+            median, mean = _scale(weight, rated=False)
+        else:
+            median, mean = self._scale
+        return (weight.sign() * _size(weight, median, self.rated) / mean).float()
 
     @cached_property
-    def _scale(self) -> tuple[float, float]:
-        assert self.weight is not None
-        return _scale(self.weight, self.neutral is not None)
+    def like_matrix(self) -> sp.csr_array:
+        """The confidences of the likes, sources by destinations."""
+        return self._matrix(1)
+
+    @cached_property
+    def dislike_matrix(self) -> sp.csr_array:
+        return self._matrix(-1)
 
     def unweighted(self) -> Links:
-        return replace(self, weight=None, time=None, neutral=None)
+        return replace(self, value=None, time=None, neutral=None)
 
     def likes(self) -> Links:
-        return self if self.weight is None else self.select(self.weight > 0)
+        if self.weight is None or (self.weight > 0).all():
+            return self
+        return self._likes
 
     def dislikes(self) -> Links:
         return self.select(torch.arange(0) if self.weight is None else self.weight < 0)
@@ -105,47 +113,78 @@ class Links(Events):
         return self.find(pairs) >= 0
 
     def union(self, other: Links) -> Links:
-        """Both sets of links, with nodes joined by id and repeats merged.
-
-        Where only one side has weights, the other's links weigh 1. Times need both sides.
-        """
-        return Links.of(self.followed_by(self.aligned(other)))
-
-    def aligned(self, other: Events) -> Events:
-        """The other events over these nodes, which any new nodes follow, and on this scale."""
-        self.check_alike(other)
-        src, src_rows = self.src.union(other.src)
-        dst, dst_rows = self.dst.union(other.dst) if self.kind == "bipartite" else (src, src_rows)
-        index = torch.stack([src_rows[other.index[0]], dst_rows[other.index[1]]])
-        centred = Events(**other.centred(self.neutral).fields())
-        return replace(centred, src=src, dst=dst, index=index, ends=self.ends)
-
-    def check_alike(self, other: Events) -> None:
-        """Refuse links of another kind, or between other node types."""
-        ours, theirs = (
-            f"{s.src.name!r} to {s.dst.name!r}" if s.kind == "bipartite" else s.kind
-            for s in (self, other)
-        )
-        if ours != theirs:
-            raise ValueError(
-                f"Expected {ours} links, got {theirs} links. Build both graphs the same way, "
-                "with the same node types in the same order."
-            )
-        if (self.neutral is None) != (other.neutral is None) and other.index.numel():
-            raise ValueError(
-                "Only one of the two graphs has ratings. Read both with `rating`, or neither."
-            )
-        if self.ends and self.ends == other.ends[::-1] != other.ends:
-            raise ValueError(
-                f"Expected links from {self.ends[0]!r} to {self.ends[1]!r}, got the reverse. "
-                "Swap `src` and `dst`."
-            )
+        """The pairs of both sets of links, which are over the same nodes."""
+        return Links.of(self.unweighted().followed_by(other.unweighted()))
 
     def __str__(self) -> str:
         if self.kind != "bipartite":
             return f"{counted(self.num_links, self.kind + ' link')} among {self.src.size:,} nodes"
         src, dst = (f"{nodes.size:,} {nodes.name!r}" for nodes in (self.src, self.dst))
         return f"{counted(self.num_links, 'link')} between {src} and {dst} ids"
+
+    def _matrix(self, sign: int) -> sp.csr_array:
+        value = sign * self.confidences().numpy()
+        chosen = value > 0
+        src, dst = self.index.numpy()
+        if not chosen.all():
+            src, dst, value = src[chosen], dst[chosen], value[chosen]
+        starts = np.searchsorted(src, np.arange(self.src.size + 1))
+        parts = value, dst.astype(np.int32), starts.astype(np.int32)
+        matrix = sp.csr_array(parts, (self.src.size, self.dst.size))
+        return (matrix + matrix.T).tocsr() if self.kind == "undirected" else matrix
+
+    @cached_property
+    def _degrees(self) -> tuple[Tensor, Tensor]:
+        src, dst = self.index
+        return src.bincount(minlength=self.src.size), dst.bincount(minlength=self.dst.size)
+
+    @cached_property
+    def _likes(self) -> Links:
+        assert self.weight is not None
+        return self.select(self.weight > 0)
+
+    @cached_property
+    def _confidences(self) -> Tensor:
+        if self.weight is None:
+            return torch.ones(self.num_links, dtype=torch.float32)
+        return self.confidences(self.weight)
+
+    @cached_property
+    def _scale(self) -> tuple[float, float]:
+        assert self.weight is not None
+        return _scale(self.weight, self.rated)
+
+
+def _merge(keys: np.ndarray, events: Events) -> tuple[np.ndarray, Tensor | None, Tensor | None]:
+    """The distinct keys in order, with each one's value and first time."""
+    if events.value is None and events.time is None:
+        return unique(torch.from_numpy(keys)).numpy(), None, None
+    order = np.argsort(keys)
+    keys = keys[order]
+    first = np.r_[True, keys[1:] != keys[:-1]]
+    starts = np.flatnonzero(first)
+
+    value = time = None
+    if events.time is not None:
+        time = torch.from_numpy(np.minimum.reduceat(events.time.numpy()[order], starts))
+    if events.value is not None and events.rated:
+        value = events.value[torch.from_numpy(_latest(order, first, events.time))]
+    elif events.value is not None:
+        total = np.add.reduceat(events.value.numpy()[order], starts, dtype=np.float64)
+        value = torch.from_numpy(total).float()
+        if value.isinf().any():
+            raise ValueError("The weights of a repeated pair overflow float32. Scale them down.")
+    return keys[starts], value, time
+
+
+def _latest(order: np.ndarray, first: np.ndarray, time: Tensor | None) -> np.ndarray:
+    """The position of each pair's latest event. Of equal times, that is the last in the log."""
+    starts = np.flatnonzero(first)
+    if time is not None:
+        times = time.numpy()[order]
+        latest = np.maximum.reduceat(times, starts)
+        order = np.where(times == latest[first.cumsum() - 1], order, -1)
+    return np.maximum.reduceat(order, starts)
 
 
 def _scale(weight: Tensor, rated: bool) -> tuple[float, float]:
@@ -158,61 +197,3 @@ def _scale(weight: Tensor, rated: bool) -> tuple[float, float]:
 def _size(weight: Tensor, median: float, rated: bool) -> Tensor:
     size = weight.double().abs() / median
     return size if rated else 1 + size.log1p()
-
-
-def links_of(
-    data: Data | HeteroData, *, directed: bool = False, edge_type: EdgeType | None = None
-) -> Links:
-    """The links in `edge_index`, with `edge_weight` and `time` (or `edge_time`) if present."""
-    from pyg_jp.data.relation import relation_of
-
-    return Links.of(events_in(relation_of(data, edge_type), directed))
-
-
-def events_in(relation: Relation, directed: bool) -> Events:
-    """The relation's edges as they are stored. An undirected graph must be symmetric."""
-    src, dst, ends = relation.src, relation.dst, relation.store.get("ends")
-    kind: Kind = "bipartite" if src is not dst else "directed" if directed else "undirected"
-    ends = tuple(ends.split("\n")) if kind == "directed" and isinstance(ends, str) else ()
-    events = Events(kind, src, dst, *relation.edges(), ends, relation.neutral)
-    if kind != "undirected":
-        return events
-    first, second = events.index
-    up, down = events.select(first <= second), events.select(first >= second)
-    _check_symmetric(Links.of(up), Links.of(down), relation.labelled)
-    if events.time is None:
-        return up
-    # The two directions may have different times, so both stay, and share a weight.
-    if events.weight is None or events.neutral is not None:
-        return events
-    return replace(events, weight=events.weight * torch.where(events.loops, 1, 0.5))
-
-
-def _check_symmetric(up: Links, down: Links, is_split: bool) -> None:
-    if not up.index.equal(down.index):
-        one_way = torch.cat(
-            [
-                up.index[:, ~down.contains(up.index)],
-                down.index[:, ~up.contains(down.index)].flip(0),
-            ],
-            dim=1,
-        )
-        cure = "Add the reverse edges with `to_undirected`, or pass `directed=True`."
-        if is_split:
-            cure = (
-                "If the whole graph is undirected, this split leaks held-out links: use "
-                "`LinkSplit`, or `RandomLinkSplit(is_undirected=True)`. Only if its links have a "
-                "direction, pass `directed=True`."
-            )
-        raise ValueError(
-            f"The graph is not symmetric: {one_way.size(1)} of its edges have no reverse, such as "
-            f"{tuple(up.src.labels(one_way[:, 0]).tolist())}. {cure}"
-        )
-    if up.weight is not None and down.weight is not None:
-        differs = ~torch.isclose(up.weight, down.weight, atol=0.0)
-        if differs.any():
-            pair = tuple(up.src.labels(up.index[:, differs][:, 0]).tolist())
-            raise ValueError(
-                f"The two directions of the link {pair} have different weights. Combine them "
-                "with `to_undirected`, or pass `directed=True`."
-            )

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Iterable, Set
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -24,6 +26,17 @@ class UnknownIdError(KeyError, ValueError):
     def __str__(self) -> str:
         # KeyError would wrap the message in quotes.
         return str(self.args[0])
+
+
+class Ids(list[Any]):
+    """A list of ids that PyG can slice with a tensor, as `subgraph` and its loaders do."""
+
+    def __getitem__(self, which: Any) -> Any:
+        if isinstance(which, Tensor):
+            which = which.cpu().numpy()
+        if isinstance(which, np.ndarray) and which.ndim == 1:
+            return Ids(self[row] for row in np.arange(len(self))[which])
+        return super().__getitem__(which)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,11 +79,15 @@ class Nodes:
         return torch.tensor(self.vocabulary.get_indexer(wanted), dtype=torch.long)
 
     def parse(self, ids: Any) -> pd.Index:
-        """The ids in the type that these nodes have. 7 and "7" are one id, and "007" another."""
+        """The ids in the type that these nodes have. 7, 7.0 and "7" are one id, but not "007"."""
         given = as_index(ids)
-        ours, theirs = infer_dtype(self.vocabulary), infer_dtype(given)
-        if ours == theirs or self.size == 0:
+        ours = infer_dtype(self.vocabulary)
+        if ours == "string" == infer_dtype(given):
+            return self._as_spelled(given)
+        if ours == infer_dtype(given) or self.size == 0:
             return given
+        # A gap in a pandas column turns its integers into floats.
+        given = pd.Index([_whole(one) for one in given.tolist()], object, tupleize_cols=False)
         if ours == "string":
             return as_index([str(one) for one in given.tolist()])
         if ours == "integer":
@@ -104,9 +121,28 @@ class Nodes:
         return joined, joined.find(ids)
 
     @property
+    def id_type(self) -> str:
+        return "index" if self.ids is None else infer_dtype(self.ids)
+
+    @cached_property
     def vocabulary(self) -> pd.Index:
         """The id of each row."""
         return pd.RangeIndex(self.size) if self.ids is None else self.ids
+
+    def _as_spelled(self, ids: pd.Index) -> pd.Index:
+        """With each unknown id that looks like a known one, but is encoded otherwise, as that."""
+        texts = ids.tolist()
+        doubtful = [place for place, text in enumerate(texts) if not text.isascii()]
+        if not doubtful:
+            return ids
+        for place in doubtful:
+            if self._row(texts[place]) < 0:
+                texts[place] = self._spellings.get(comparable(texts[place]), texts[place])
+        return as_index(texts)
+
+    @cached_property
+    def _spellings(self) -> dict[str, str]:
+        return {comparable(text): text for text in self.vocabulary.tolist()}
 
     def _extended(self, new: list[Any]) -> Nodes:
         # Among integers, a stray header or "007" would become a node.
@@ -128,10 +164,8 @@ class Nodes:
             one = one.tolist()
         if isinstance(one, bool):  # True == 1, but a mask is not a list of ids.
             return -1
-        if isinstance(one, float) and one.is_integer():
-            one = int(one)
         try:
-            return int(self.vocabulary.get_loc(one))
+            return int(self.vocabulary.get_loc(_whole(one)))
         except (KeyError, TypeError, OverflowError, pd.errors.InvalidIndexError):
             return -1
 
@@ -146,6 +180,15 @@ class Nodes:
         if self.ids is None:
             return f"{message} Its ids are the integers from 0 to {self.size - 1}."
         return message
+
+
+def comparable(one: object) -> str:
+    """An id as text that is equal where two ids look the same. 7 is "7", but "007" is not."""
+    return unicodedata.normalize("NFC", str(one)).replace("\xa0", " ")
+
+
+def _whole(one: Any) -> Any:
+    return int(one) if isinstance(one, float) and one.is_integer() else one
 
 
 def as_index(ids: Any) -> pd.Index:

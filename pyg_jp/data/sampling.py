@@ -1,4 +1,4 @@
-"""Seeded draws from a list of links: non-links, and links to hold out."""
+"""Seeded draws of non-links."""
 
 from dataclasses import replace
 
@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pyg_jp.data.labels import HeldOut
+from pyg_jp.data.hold_out import HeldOut
 from pyg_jp.data.links import Links
 
 
@@ -47,7 +47,7 @@ def with_non_links(held: HeldOut, count: int, generator: torch.Generator) -> Hel
     """`held`, with up to `count` drawn non-links if it has none."""
     if held.negatives is not None or count == 0:
         return held
-    every = held.known.unweighted().union(held.links.unweighted())
+    every = held.known.union(held.links)
     count = min(count, count_non_links(every))
     return replace(held, negatives=sample_non_links(every, count, generator) if count else None)
 

@@ -12,7 +12,7 @@ from torch_geometric.data import Data
 from pyg_jp.data.events import Kind
 from pyg_jp.data.links import Links
 from pyg_jp.data.nodes import Nodes
-from pyg_jp.data.relation import Relation
+from pyg_jp.data.pyg.relation import Relation
 from pyg_jp.datasets.ogb_loader import NAMES as NAMES
 from pyg_jp.datasets.ogb_loader import Folder, checked_name, import_ogb
 from pyg_jp.model import memory
@@ -57,7 +57,7 @@ class OGBLinks:
         nodes = Nodes("node", self.num_nodes)
         outline = Links(self._kind, nodes, nodes, torch.empty(2, num_links, device="meta"))
         # These are the defaults for one kind of node that bear on memory.
-        plain = {"loss": "logistic", "bias": predictor.given["method"] == "auto"}
+        plain = {"loss": "logistic", "bias": predictor.given.get("method", "auto") == "auto"}
         shards = Shards.join(predictor.device, predictor.distributed)
         memory.check(outline, choose(None, plain | predictor.given), shards)
 

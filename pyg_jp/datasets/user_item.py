@@ -12,11 +12,11 @@ import torch
 from torch import Tensor
 from torch_geometric.data import HeteroData, InMemoryDataset
 
-from pyg_jp.data.labels import HeldOut
+from pyg_jp.data.hold_out import HeldOut
 from pyg_jp.data.links import Links
 from pyg_jp.data.nodes import Nodes
-from pyg_jp.data.relation import relation_of
-from pyg_jp.data.writing import write_split
+from pyg_jp.data.pyg.relation import relation_of
+from pyg_jp.data.pyg.writing import write_split
 from pyg_jp.datasets.download import fetch
 from pyg_jp.transforms import LinkSplit
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from pyg_jp.data.labels import HeldOut
+from pyg_jp.data.hold_out import HeldOut
 from pyg_jp.data.links import Links
 from pyg_jp.data.neighbours import Neighbours
 from pyg_jp.evaluation.metrics import RANKING, catalogue_metrics, pair_metrics, ranking_metrics
@@ -36,7 +36,7 @@ class Report:
         """Every metric that the held-out links allow, and the counts behind them."""
         held, result = self.held, dict[str, float]()
         seen_src, seen_dst = self.trained.linked()
-        new, strangers = ~seen_src[self.sources], len(held.strangers[0].unique())
+        new, strangers = ~seen_src[self.sources], len(held.of_unknown_sources[0].unique())
         predicted = rank(scorer, self.sources, self.known, max(self.ks))[1]
         for k in self.ks if self.likes.num_links else ():
             lists = predicted[:, :k]
@@ -57,9 +57,9 @@ class Report:
 
     def _apart(self, lists: Tensor, new: Tensor, k: int) -> dict[str, float]:
         """A source without a training link is new. One without an id gets the popular list."""
-        strangers, number = self.held.strangers[0].unique(return_inverse=True)
+        strangers, number = self.held.of_unknown_sources[0].unique(return_inverse=True)
         popular = self.degree.topk(lists.size(1)).indices.expand(len(strangers), -1)
-        theirs = torch.stack([number + int(new.sum()), self.held.strangers[1]])
+        theirs = torch.stack([number + int(new.sum()), self.held.of_unknown_sources[1]])
         groups = {
             "known": (lists[~new], self.truth.of(self.sources[~new])),
             "new": (

@@ -3,24 +3,34 @@
 import re
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from pyg_jp.data.labels import HeldOut
+from pyg_jp.data.hold_out import HeldOut
 from pyg_jp.data.neighbours import Neighbours
 from pyg_jp.data.sampling import with_non_links
 from pyg_jp.evaluation.metrics import RANKING, pair_metrics, ranking_metrics
 from pyg_jp.ops.checks import NoLinksError
 from pyg_jp.scorers.base import Scorer
 from pyg_jp.scorers.ranking import rank
-from pyg_jp.signals.embedding.loop import Validation
 
 #: A function of ``score(src, dst)``, which takes node indices. Higher is better.
 CustomMetric = Callable[[Callable[[Tensor, Tensor], Tensor]], float]
 
 #: Ranking metrics are read on a fixed sample of this many sources.
 SOURCES = 4096
+
+
+class Validation(NamedTuple):
+    """A metric, higher being better. ``parts(scorer, n)`` reads it on n parts of its links."""
+
+    name: str
+    parts: Callable[[Scorer, int], list[float]]
+
+    def __call__(self, scorer: Scorer) -> float:
+        return self.parts(scorer, 1)[0]
 
 
 def validation_of(metric: str | CustomMetric | None, held: HeldOut | None, seed: int) -> Validation:

@@ -1,1 +1,1 @@
-"""From links and settings to a fitted model: one loop, and what surrounds it."""
+"""A model: the signals joined by a combiner, and how it is fitted, tuned and updated."""

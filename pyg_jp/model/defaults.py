@@ -6,11 +6,10 @@ from typing import Any
 
 from pyg_jp.data.links import Links
 from pyg_jp.model import paper
-from pyg_jp.ops.checks import check_choice
-from pyg_jp.settings import Settings
-from pyg_jp.signals.base import SIGNALS
+from pyg_jp.settings import ALWAYS_SET, Settings
 from pyg_jp.signals.embedding import decay
 from pyg_jp.signals.embedding.build import model_of
+from pyg_jp.signals.pipeline import signal_named
 
 #: Later steps learn what is local, which paths already know.
 BLEND_STEPS = 24
@@ -18,6 +17,7 @@ BLEND_STEPS = 24
 
 def choose(links: Links | None, given: dict[str, Any], validated: bool = False) -> Settings:
     """The defaults for these links, under the settings that the user gave."""
+    given = ALWAYS_SET | given
     defaults: dict[str, Any] = {}
     if given["method"] != "auto":
         defaults = paper.protocol(given["method"])
@@ -46,8 +46,8 @@ def choose(links: Links | None, given: dict[str, Any], validated: bool = False) 
 def checked(settings: Settings) -> Settings:
     """Refuses what the model or the scorers would, before any work is done."""
     model_of(settings, 0)
-    for name in settings.signals or [None]:
-        check_choice("each of signals", name, list(SIGNALS))
+    for name in settings.signals or [""]:
+        signal_named(name)
     return settings
 
 

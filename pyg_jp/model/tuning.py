@@ -7,18 +7,26 @@ from dataclasses import replace
 from typing import Any
 
 import pandas as pd
+import torch
+from torch import Tensor
 from tqdm.auto import tqdm
 
+from pyg_jp.data import hold_out
 from pyg_jp.data.links import Links
-from pyg_jp.model import paper
+from pyg_jp.evaluation.validation import CustomMetric, Validation, validation_of
+from pyg_jp.model import memory, paper
 from pyg_jp.model.defaults import checked
+from pyg_jp.model.fitted import Fitted
+from pyg_jp.model.fitting import Fit, fit_combiner, unseen_part
 from pyg_jp.ops.checks import DivergenceError, check_count
 from pyg_jp.ops.sharding import Shards
 from pyg_jp.scorers.base import Scorer
+from pyg_jp.scorers.factors import Factors
 from pyg_jp.settings import Settings
 from pyg_jp.signals.embedding import decay
-from pyg_jp.signals.embedding.loop import Run, Validation
-from pyg_jp.signals.embedding.scorer import Embedding
+from pyg_jp.signals.embedding.loop import Run
+from pyg_jp.signals.evidence import Evidence
+from pyg_jp.signals.pipeline import Pipeline
 
 #: The most fits that ``tune=True`` makes before the final one.
 BUDGET = 15
@@ -29,6 +37,37 @@ PARTS = 10
 
 Change = dict[str, Any]
 Move = Callable[[Settings], Change]
+
+
+def tune(
+    fit: Fit, given: dict[str, Any], metric: str | CustomMetric | None, budget: int
+) -> tuple[Settings, pd.DataFrame]:
+    """The best settings, and the trials. Without a validation, a tenth of the links become one."""
+    log, held, validation, seed = fit.log, fit.val, fit.validation, fit.settings.seed
+    if "embedding" not in fit.settings.signals:
+        raise ValueError('tune searches the embedding\'s settings; add "embedding" to signals')
+    memory.check(log.links, fit.settings, fit.shards)
+    if validation is None:
+        generator = torch.Generator().manual_seed(seed)
+        held = hold_out.for_tuning(log.links, fit.schema.forecast, generator)
+        log, validation = log.without_links(held.links), validation_of(metric, held, seed)
+    shared: list[Pipeline] = []
+
+    def scorer(settings: Settings, trained: dict[str, Tensor]) -> Scorer:
+        if held is None or len(settings.signals) == 1:
+            return Factors(trained["src"], trained["dst"])
+        evidence = Evidence(log, settings, fit.shards, trained)
+        if not shared:
+            shared.append(Pipeline.fit(evidence))
+        pipeline = shared[0].with_embedding(evidence)
+        combiner = fit_combiner(pipeline, unseen_part(held, pipeline))
+        return Fitted(fit.schema, pipeline, combiner).scorer
+
+    search = Search(log.links, fit.shards, validation, scorer, given, budget)
+    best = search.run(decay.carried(fit.settings, given, fit.log.links, log.links))
+    if fit.validation is None:  # The final graph is denser, and no validation stops its run.
+        best = decay.carried(search.stopped, given, log.links, fit.log.links)
+    return best, search.trials()
 
 
 class Search:
@@ -42,7 +81,7 @@ class Search:
         links: Links,
         shards: Shards,
         validation: Validation,
-        scorer: Callable[[Embedding], Scorer],
+        scorer: Callable[[Settings, dict[str, Tensor]], Scorer],
         pinned: Mapping[str, Any],
         budget: int,
     ) -> None:
@@ -106,7 +145,7 @@ class Search:
         try:
             # An annealed run is judged at its end, as a refit without validation would be.
             run.train(self.validation if settings.optimizer == "sgd" else None)
-            scorer = self.scorer(run.finish())
+            scorer = self.scorer(settings, run.finish())
             value, parts = self.validation(scorer), self.validation.parts(scorer, PARTS)
         except DivergenceError:
             pass

@@ -11,7 +11,7 @@ from torch_geometric.typing import Adj
 from pyg_jp.nn.edges import checked_edges
 from pyg_jp.nn.method import Norm
 from pyg_jp.ops.checks import check_count
-from pyg_jp.ops.keys import merge
+from pyg_jp.ops.keys import unique
 from pyg_jp.ops.mirror import mirrored
 from pyg_jp.ops.pairs import Pairs
 from pyg_jp.ops.precision import lasting
@@ -204,7 +204,7 @@ class Graph:
                 parts.append((self.dislikes.dst, self.dislikes.src))
         size = self.num_nodes
         keys = torch.cat([row.long() * size + col for row, col in parts])
-        keys = merge(keys, None, None)[0] if keys.is_cpu else keys.unique()
+        keys = unique(keys)
         return Pattern(keys // size, keys % size, (size, size))
 
     @cached_property

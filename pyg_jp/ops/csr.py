@@ -137,11 +137,6 @@ def times_dense(a: sp.csr_array, x: np.ndarray) -> Tensor:
     return product(*map(torch.from_numpy, (a.indptr, a.indices, a.data, x)))
 
 
-def over(degree: np.ndarray, power: float = 1.0) -> sp.dia_array:
-    """The diagonal matrix that divides by a power of each degree that is not 0."""
-    return sp.diags_array(np.where(degree > 0, degree, 1).astype(np.float32) ** -power)
-
-
 def one_row(columns: np.ndarray, values: np.ndarray, width: int) -> sp.csr_array:
     lengths = np.array([len(columns)])
     return _from_rows(lengths, columns.astype(np.int32), values.astype(np.float32), (1, width))

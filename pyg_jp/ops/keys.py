@@ -25,6 +25,14 @@ def ordered(index: Tensor) -> Tensor:
     return torch.stack([torch.minimum(index[0], index[1]), torch.maximum(index[0], index[1])])
 
 
+def unique(keys: Tensor) -> Tensor:
+    """The distinct keys in order. On a CPU, NumPy sorts several times faster than torch."""
+    if not keys.is_cpu:
+        return keys.unique()
+    ordered = np.sort(keys.numpy())
+    return torch.from_numpy(ordered[np.diff(ordered, prepend=ordered[:1] - 1) > 0])
+
+
 def locate(sorted_keys: Tensor, keys: Tensor) -> Tensor:
     """The position of each of `keys` in `sorted_keys`, or -1."""
     if len(sorted_keys) == 0:
@@ -36,35 +44,3 @@ def locate(sorted_keys: Tensor, keys: Tensor) -> Tensor:
 def take(values: Tensor | None, which: Tensor) -> Tensor | None:
     """`values[which]`, for a column that may be absent."""
     return None if values is None else values[which]
-
-
-def merge(
-    keys: Tensor, weight: Tensor | None, time: Tensor | None, latest: bool = False
-) -> tuple[Tensor, Tensor | None, Tensor | None]:
-    """Sort keys and merge repeats: weights add up, or the `latest` stands. The first time stays."""
-    if latest and time is not None:
-        order = time.argsort(stable=True)
-        keys, weight, time = keys[order], take(weight, order), time[order]
-    # NumPy's vectorised sorts are several times faster than torch's.
-    if (keys[1:] < keys[:-1]).any():
-        if weight is None and time is None:
-            keys = torch.from_numpy(np.sort(keys.numpy()))
-        else:
-            order = torch.from_numpy(np.argsort(keys.numpy(), stable=latest))
-            keys, weight, time = keys[order], take(weight, order), take(time, order)
-
-    differs = (keys[1:] != keys[:-1]).numpy()
-    if not differs.all():
-        starts = np.flatnonzero(np.r_[True, differs])
-        keys = keys[torch.from_numpy(starts)]
-        if weight is not None and latest:
-            weight = weight[torch.from_numpy(np.r_[starts[1:], len(weight)] - 1)]
-        elif weight is not None:
-            total = np.add.reduceat(weight.numpy(), starts, dtype=np.float64)
-            weight = torch.from_numpy(total).float()
-        if time is not None:
-            time = torch.from_numpy(np.minimum.reduceat(time.numpy(), starts))
-
-    if weight is not None and weight.isinf().any():
-        raise ValueError("The weights of a repeated pair overflow float32. Scale them down.")
-    return keys, weight, time

@@ -71,6 +71,17 @@ def gathered(left: Tensor, right: Tensor, src: Tensor, dst: Tensor) -> Tensor:
     return scores
 
 
+def scores_at(left: Tensor, right: Tensor, src: Tensor, columns: Tensor) -> Tensor:
+    """``left[src[r]] · right[columns[r, c]]`` for each r and c."""
+    every, dst = src.int().repeat_interleave(columns.size(1)), columns.flatten()
+    with torch.no_grad():
+        if dense.is_compiled(left):
+            scores = dense.pair_scores(left, right, every, dst, left.new_ones(left.size(1)))
+        else:
+            scores = gathered(left, right, every.to(left.device), dst.to(left.device))
+    return scores.view(columns.shape)
+
+
 class _PairScores(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, left: Tensor, right: Tensor, pairs: Pairs) -> Tensor:

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from pyg_jp.scorers.mask import Mask
+
 
 class Newcomer(NamedTuple):
     """A source that was not in training: its distinct destinations, the oldest first."""
@@ -36,6 +38,22 @@ class Scorer(ABC):
     @abstractmethod
     def rows(self, src: Tensor) -> Tensor:
         """A new matrix of each source's scores for all destinations."""
+
+    def at(self, src: Tensor, columns: Tensor) -> Tensor:
+        """Each source's scores for its own row of destinations."""
+        every = src.repeat_interleave(columns.size(1))
+        return self.pairs(every, columns.flatten()).view(columns.shape)
+
+    def top(self, src: Tensor, k: int, mask: Mask) -> tuple[Tensor, Tensor]:
+        """Each source's `k` best scores and destinations, best first. -1 fills a short list."""
+        return mask.top_k(self.rows, src, k)
+
+    def candidates(self, src: Tensor, count: int, mask: Mask) -> Tensor:
+        """Up to `count` destinations for each source that are likely its best, or else -1.
+
+        They may be in any order, and may include some that the mask rules out.
+        """
+        return mask.top_k(self.rows, src, count)[1]
 
     def factors(self) -> tuple[Tensor, Tensor] | None:
         """Two dense matrices with ``left[u] @ right[v]`` as the score, if it has that form."""

@@ -7,7 +7,9 @@ import torch
 from torch import Tensor
 
 from pyg_jp.scorers.base import Newcomer, Scorer, Share
+from pyg_jp.scorers.candidates import top_from_candidates
 from pyg_jp.scorers.factors import Factors
+from pyg_jp.scorers.mask import Mask
 
 
 class Weighted(NamedTuple):
@@ -34,6 +36,26 @@ class Blend(Scorer):
         for _, scorer, weight in others:
             scorer.add_rows(out, src, weight)
         return out
+
+    def at(self, src: Tensor, columns: Tensor) -> Tensor:
+        dense, others = self._joined
+        out = dense.at(src, columns) if dense else self._zeros(*columns.shape)
+        for _, scorer, weight in others:
+            out.add_(scorer.at(src, columns).to(self.device), alpha=weight)
+        return out
+
+    def top(self, src: Tensor, k: int, mask: Mask) -> tuple[Tensor, Tensor]:
+        return top_from_candidates(self, src, k, mask)
+
+    def candidates(self, src: Tensor, count: int, mask: Mask) -> Tensor:
+        """`count` from each sparse term, and half as many from all dense ones together."""
+        dense, others = self._joined
+        proposed = [term.scorer.candidates(src, count, mask) for term in others if term.weight > 0]
+        if dense:
+            proposed.append(dense.candidates(src, count // 2 if proposed else count, mask))
+        else:  # Any destinations will do to fill a short list, since they all score 0.
+            proposed.append(torch.arange(min(count // 2, self.width)).expand(len(src), -1))
+        return torch.cat(proposed, dim=1)
 
     def row_for(self, newcomer: Newcomer) -> Tensor:
         out = self._zeros(self.width)

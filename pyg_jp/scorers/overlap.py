@@ -2,14 +2,21 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import scipy.sparse as sp
 import torch
 from torch import Tensor
 
-from pyg_jp.ops.csr import row_products
+from pyg_jp.ops.csr import products_at, row_products, strongest_products
 from pyg_jp.scorers.base import Newcomer, Scorer, Share
+from pyg_jp.scorers.mask import Mask
+
+Start = Callable[[Newcomer], sp.csr_array]
+
+#: The sources whose rows tell how large an overlap usually is.
+SAMPLE = 300
 
 
 class Overlap(Scorer):
@@ -21,21 +28,50 @@ class Overlap(Scorer):
     """
 
     def __init__(
-        self,
-        left: sp.csr_array,
-        right: sp.csr_array,
-        unit: float,
-        start: Callable[[Newcomer], sp.csr_array] | None = None,
-        by_link: bool = True,
+        self, left: sp.sparray, right: sp.sparray, start: Start | None = None, by_link: bool = True
     ) -> None:
-        self.left, self.right, self.unit = left, right, np.float32(unit)
+        self.left = left.tocsr().astype(np.float32, copy=False)
+        self.right = right.tocsr().astype(np.float32, copy=False)
         self.start, self.by_link = start, by_link
+        self.unit = np.float32(1)
+
+    @staticmethod
+    def symmetric(left: sp.csr_array, right: sp.csr_array, start: Start) -> "Overlap":
+        """Of the product and its transpose, which counts from both ends of an undirected pair."""
+        return Overlap(
+            sp.hstack([left, right.T.tocsr()]), sp.vstack([right, left.T.tocsr()]), start
+        )
+
+    def mean_entry(self) -> float:
+        """The usual size of the product's entries. In this unit, no weight depends on the scale."""
+        some = np.random.default_rng(0).permutation(self.left.shape[0])[:SAMPLE]
+        total = count = 0.0
+        for rows in np.array_split(some, 10):
+            entries = (self.left[rows] @ self.right).data
+            total += abs(entries).sum(dtype=float)
+            count += len(entries)
+        return float(total / count) if total else 1.0
+
+    def in_units_of(self, unit: float) -> Self:
+        self.unit = np.float32(unit)
+        return self
 
     def pairs(self, src: Tensor, dst: Tensor) -> Tensor:
         return self._squashed(row_products(*self._sorted, src.numpy(), dst.numpy()) / self.unit)
 
     def rows(self, src: Tensor) -> Tensor:
         return torch.from_numpy(self._counts(self.left[src.numpy()]).toarray())
+
+    def at(self, src: Tensor, columns: Tensor) -> Tensor:
+        counts = products_at(self.left[src.numpy()], self.right, columns.numpy(), self.device)
+        return self._squashed(counts / self.unit)
+
+    def candidates(self, src: Tensor, count: int, mask: Mask) -> Tensor:
+        left = self.left[src.numpy()]
+        best = strongest_products(left, self.right, count, mask.hidden, self.device)
+        columns = np.full((len(src), count), -1, np.int32)
+        columns[np.arange(count) < np.diff(best.indptr)[:, None]] = best.indices
+        return torch.from_numpy(columns).long()
 
     def row_for(self, newcomer: Newcomer) -> Tensor:
         if self.start is None:

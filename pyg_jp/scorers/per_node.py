@@ -6,6 +6,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from pyg_jp.scorers.base import Newcomer, Scorer
+from pyg_jp.scorers.mask import Mask
+from pyg_jp.scorers.ranking import best_among, completed
 
 
 class PerNode(Scorer):
@@ -19,6 +21,15 @@ class PerNode(Scorer):
 
     def rows(self, src: Tensor) -> Tensor:
         return self.src[src, None] + self.dst
+
+    def at(self, src: Tensor, columns: Tensor) -> Tensor:
+        return self.src[src, None] + self.dst[columns]
+
+    def top(self, src: Tensor, k: int, mask: Mask) -> tuple[Tensor, Tensor]:
+        """All sources share one order, so a list lies among its first few that are not hidden."""
+        values = self.dst if mask.allowed is None else self.dst.where(mask.allowed, -torch.inf)
+        first = values.topk(min(2 * k + 64, len(values))).indices.expand(len(src), -1)
+        return completed(self, src, k, mask, best_among(self, src, first, k, mask))
 
     def factors(self) -> tuple[Tensor, Tensor]:
         return F.pad(self.src[:, None], (0, 1), value=1), F.pad(self.dst[:, None], (1, 0), value=1)

@@ -1,14 +1,13 @@
 """The best destinations of some sources, under any scorer."""
 
-from collections.abc import Callable
-
+import numpy as np
 import torch
 from torch import Tensor
 
 from pyg_jp.data.neighbours import Neighbours
 from pyg_jp.ops.precision import no_autocast
-from pyg_jp.ops.topk import top_k
 from pyg_jp.scorers.base import Scorer
+from pyg_jp.scorers.mask import Mask
 
 #: The most rows in one answer: about 10 GB as a DataFrame.
 MAX_ROWS = 200_000_000
@@ -16,30 +15,47 @@ MAX_ROWS = 200_000_000
 
 def rank(scorer: Scorer, sources: Tensor, known: Neighbours, k: int) -> tuple[Tensor, Tensor]:
     """Each source's ``k`` best scores and destinations, without itself and its known links."""
-    return search(scorer.rows, sources, known.width, k, known.of(sources, own=True))
+    mask = Mask.of(known.of(sources, own=True), (len(sources), known.width))
+    return search(scorer, sources, k, mask)
 
 
 @no_autocast()
-def search(
-    score: Callable[[Tensor], Tensor],
-    sources: Tensor,
-    width: int,
-    k: int,
-    hidden: Tensor,
-    allowed: Tensor | None = None,
-) -> tuple[Tensor, Tensor]:
-    """``top_k`` among the ``allowed`` destinations, which is a mask."""
-    count = width if allowed is None else int(allowed.sum())
-    if (size := len(sources) * min(k, count)) > MAX_ROWS:
+def search(scorer: Scorer, sources: Tensor, k: int, mask: Mask) -> tuple[Tensor, Tensor]:
+    """``Scorer.top``, for an answer of a size that fits in memory."""
+    k = min(k, mask.num_allowed)
+    if len(sources) * k > MAX_ROWS:
         raise ValueError(
-            f"the answer would have {size:,} rows, and the limit is {MAX_ROWS:,}; "
+            f"the answer would have {len(sources) * k:,} rows, and the limit is {MAX_ROWS:,}; "
             "lower k, or ask for fewer ids at a time"
         )
-    if allowed is None:
-        return top_k(score, sources, width, k, hidden)
+    return scorer.top(sources, k, mask)
 
-    def filtered(chunk: Tensor) -> Tensor:
-        scores = score(chunk)
-        return scores.masked_fill_(~allowed.to(scores.device), -torch.inf)
 
-    return top_k(filtered, sources, width, min(k, count), hidden)
+def best_among(
+    scorer: Scorer, src: Tensor, columns: Tensor, k: int, mask: Mask
+) -> tuple[Tensor, Tensor]:
+    """``Scorer.top``, among each source's own row of destinations. Those may repeat, or be -1."""
+    columns, wasted = distinct(columns, mask)
+    scores = scorer.at(src, columns).cpu().masked_fill_(wasted, -torch.inf)
+    scores, place = scores.topk(min(k, columns.size(1)))
+    return scores, columns.gather(1, place).masked_fill_(scores == -torch.inf, -1)
+
+
+def completed(
+    scorer: Scorer, src: Tensor, k: int, mask: Mask, lists: tuple[Tensor, Tensor]
+) -> tuple[Tensor, Tensor]:
+    """The lists, with each short one made anew from all destinations, in place."""
+    scores, columns = lists
+    short = (columns < 0).any(1).nonzero().squeeze(1)
+    if len(short):
+        scores[short], columns[short] = mask[short].top_k(scorer.rows, src[short], k)
+    return scores, columns
+
+
+def distinct(columns: Tensor, mask: Mask) -> tuple[Tensor, Tensor]:
+    """Rows of valid destinations, and a mask of those that repeat or are ruled out."""
+    ordered = np.sort(columns.int().numpy(), axis=1)  # Several times as fast as torch's sort.
+    columns = torch.from_numpy(ordered).long()
+    wasted = mask.rules_out(columns)
+    wasted[:, 1:] |= torch.from_numpy(ordered[:, 1:] == ordered[:, :-1])
+    return columns.clamp_(min=0), wasted

@@ -17,6 +17,7 @@ from pyg_jp.ops.checks import counted
 from pyg_jp.ops.precision import no_autocast
 from pyg_jp.scorers.base import Newcomer, Scorer
 from pyg_jp.scorers.factors import Factors
+from pyg_jp.scorers.mask import Mask
 from pyg_jp.scorers.ranking import search
 from pyg_jp.serving.filters import Filters
 
@@ -29,7 +30,9 @@ def recommend(fitted: Fitted, scorer: Scorer, src: Any, k: int, filters: Filters
     rows = torch.arange(nodes.size) if src is None else nodes.rows(src)
     hidden = fitted.known.of(rows, own=True, links=not filters.known)
     hidden = filters.hidden(hidden, nodes, rows, targets)
-    found = search(scorer.rows, rows, targets.size, k, hidden, filters.allowed(targets))
+    found = search(
+        scorer, rows, k, Mask.of(hidden, (len(rows), targets.size), filters.allowed(targets))
+    )
     return _table(nodes.labels(rows), targets, *found)
 
 
@@ -46,7 +49,9 @@ def recommend_to_newcomer(
         row = fitted.popularity.clone()
     seen = newcomer.dst[: 0 if filters.known else None]
     hidden, only = torch.stack([torch.zeros_like(seen), seen]), torch.zeros(1, dtype=torch.long)
-    found = search(lambda _: row[None], only, nodes.size, k, hidden, filters.allowed(nodes))
+    found = Mask.of(hidden, (1, nodes.size), filters.allowed(nodes)).top_k(
+        lambda _: row[None], only, k
+    )
     return _table(np.array([None]), nodes, *found)
 
 
@@ -67,13 +72,17 @@ def similar(fitted: Fitted, ids: Any, k: int, side: str, filters: Filters) -> pd
         raise type(error)(f"{error} {hint}") from None
     z, hidden = F.normalize(z, dim=1), torch.stack([torch.arange(len(rows)), rows])
     hidden = filters.hidden(hidden, nodes, rows, nodes)
-    found = search(Factors(z, z).rows, rows, len(z), k, hidden, filters.allowed(nodes))
+    found = search(
+        Factors(z, z), rows, k, Mask.of(hidden, (len(rows), len(z)), filters.allowed(nodes))
+    )
     return _table(nodes.labels(rows), nodes, *found)
 
 
 def with_columns(result: pd.DataFrame, fitted: Fitted, side: str, columns: Any) -> pd.DataFrame:
     """The result, with some columns of its destinations' features table."""
-    names, table = as_index(() if columns is None else columns), fitted.context.tables.get(side)
+    names = as_index(() if columns is None else columns)
+    features = fitted.log.features.get(getattr(fitted.links, side).name)
+    table = features.table if features else None
     for name in names:
         if table is None or name not in table:
             have = "no features table" if table is None else f"the columns {list(table)}"

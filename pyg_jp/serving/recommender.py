@@ -5,6 +5,7 @@ it imports, leaves them to the functions that need them.
 """
 
 import os
+import warnings
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,6 +13,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from pyg_jp.checkpoints import storage
 from pyg_jp.checkpoints.checkpoint import Checkpoint
 from pyg_jp.data.links import Links
 from pyg_jp.model.calibration import probabilities
@@ -26,6 +28,18 @@ from pyg_jp.serving.summary import summary, weights_by_signal
 PathLike = str | os.PathLike[str]
 
 
+def read_checkpoint(path: Path) -> tuple[Checkpoint, str]:
+    """A checkpoint to serve, and its checksum."""
+    stored, checksum = storage.read(path)
+    if stored.running is not None:
+        warnings.warn(
+            f"The fit in {path} is unfinished, so its scores are poor. To finish it, repeat the "
+            "fit with the same `checkpoint` and `resume=True`, or with `--resume`.",
+            stacklevel=3,
+        )
+    return stored, checksum
+
+
 class Recommender:
     """The part of ``LinkPredictor`` that serves a model and never changes it."""
 
@@ -35,7 +49,7 @@ class Recommender:
     def load(cls, path: PathLike, device: str | torch.device | None = None) -> Self:
         """Reads what ``save`` wrote, on any device, without running code from the file."""
         recommender, device = cls(), checked_device(device)
-        recommender._fitted = Checkpoint.read(Path(path).expanduser()).fitted(device)
+        recommender._fitted = read_checkpoint(Path(path).expanduser())[0].fitted(device)
         return recommender
 
     def score(self, src: Any, dst: Any) -> Tensor:
@@ -54,7 +68,7 @@ class Recommender:
                 the model has not seen, and the rest are non-links drawn uniformly.
         """
         check_number("base_rate", base_rate, most=1)
-        curve, scores = self.fitted.lessons.calibration, self.score(src, dst)
+        curve, scores = self.fitted.combiner.calibration, self.score(src, dst)
         return scores.new_tensor(probabilities(scores.cpu().numpy(), curve, base_rate))
 
     def recommend(

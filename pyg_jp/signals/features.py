@@ -1,93 +1,164 @@
 """What nodes are like: their features and side relations, propagated over the links."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Self
 
 import numpy as np
 import scipy.sparse as sp
 import torch
-from torch import Tensor
 
+from pyg_jp.data.descriptions import Description, parallel_relations
+from pyg_jp.data.links import Links
 from pyg_jp.ops.csr import one_row, strongest
 from pyg_jp.ops.pairs import gathered
+from pyg_jp.ops.rows import scaled
 from pyg_jp.scorers.base import Newcomer, Scorer
-from pyg_jp.scorers.factors import Factors
-from pyg_jp.signals.base import Evidence, Term, signal
-from pyg_jp.signals.vectors import KEPT, TESTABLE, Vectors, normalize
+from pyg_jp.scorers.factors import Factors, mean_direction
+from pyg_jp.scorers.overlap import Overlap
+from pyg_jp.signals.base import Signal, State, Term
+from pyg_jp.signals.evidence import SIDES, Change, Evidence
+from pyg_jp.signals.vectors import (
+    TESTABLE,
+    is_clearly_positive,
+    narrowed,
+    normalize,
+    padded,
+    vectors_of,
+)
 
 #: Nodes whose profiles are summed at once, before their weak entries are dropped.
 BLOCK = 1024
-#: Its weight where links are too few to learn one: enough to order what no path reaches.
-PRIOR = 0.3
-#: No path reaches a node without links, so its features count this much more. Such items then get
-#: about their share of the lists, and recall over all items is near its highest.
-NEW_SPARSE, NEW_DENSE = 1.75, 1.3
 
 
-def terms(name: str, evidence: Evidence) -> Iterator[Term]:
-    build = _profiles if evidence.links.kind == "bipartite" else _smoothed
-    for vectors in evidence.vectors:
-        if vectors.features.signal == name:
-            scorer = partial(build, evidence, vectors)
-            yield Term(vectors.features.name, scorer, PRIOR, doubtful=True)
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Features(Signal):
+    """Has a term for each node type's `x`. Its state holds each as `vectors` of length 1.
 
+    For users and items, the term is the cosine of one end's vector and the other end's profile,
+    which is the sum of the vectors of its likes. With one kind of node, it is the cosine of the
+    two vectors after smoothing.
+    """
 
-signal("features")(partial(terms, "features"))
-signal("relations")(partial(terms, "relations"))
+    name = "features"
+    stage = 0
 
+    #: Of a sparse vector or profile. More gain nothing.
+    max_entries: int = 200
+    #: Of dense vectors. On Cora, 64 loses 3% of recall, and 256 loses .007 of AUC.
+    width: int = 128
+    hops: int = 2
+    #: No path reaches a cold node, so its features count this much more. Such items then get about
+    #: their share of the lists, and recall over all items is near its highest.
+    cold_sparse: float = 1.75
+    cold_dense: float = 1.3
+    #: Enough to order what no path reaches.
+    prior: float = 0.3
 
-def _profiles(evidence: Evidence, vectors: Vectors) -> Scorer:
-    """The cosine of one end's features, and the sum of those of the other end's links."""
-    x, name, of_dst = vectors.rows, vectors.features.name, "dst" in vectors.features.sides
-    links = evidence.likes if of_dst else evidence.likes.T.tocsr()
-    new = evidence.new("dst" if of_dst else "src")[:, None]
-    if isinstance(x, np.ndarray):
-        own = _tensor(x * np.where(new, NEW_DENSE, 1), evidence)
-        profiles = _tensor(normalize(links @ x), evidence)
+    def fit(self, evidence: Evidence) -> Self:
+        own = (one for one in evidence.features if one.kind == self.name)
+        return replace(self, state={one.name: self._learn(one, evidence.links) for one in own})
+
+    def update(self, evidence: Evidence, change: Change) -> Self:
+        follows_links = self.name == "relations" and parallel_relations(evidence.log)
+        if change.descriptions or follows_links:
+            return self.fit(evidence)
+        state = {}
+        for name, learned in self.state.items():
+            size = getattr(evidence.links, learned["sides"][0]).size
+            grown = {key: padded(learned[key], size) for key in {"vectors", "dense"} & set(learned)}
+            state[name] = learned | grown
+        return replace(self, state=state)
+
+    def transform(self, evidence: Evidence) -> Evidence:
+        vectors, cold = dict(evidence.vectors), dict(evidence.cold)
+        for end, side in enumerate(SIDES):
+            own = [one["vectors"] for one in self.state.values() if side in one["sides"]]
+            if own:
+                vectors[side] = [*vectors.get(side, ()), *own]
+                described = np.any([abs(rows).sum(1) > 0 for rows in vectors[side]], axis=0)
+                cold[side] = described & ~evidence.links.linked()[end].numpy()
+        return replace(evidence, vectors=vectors, cold=cold)
+
+    def terms(self, evidence: Evidence) -> Iterator[Term]:
+        build = self._profiles if evidence.links.kind == "bipartite" else self._smoothed
+        for name, learned in self.state.items():
+            yield Term(name, partial(build, learned, evidence), self.prior, optional=True)
+
+    def _learn(self, description: Description, links: Links) -> State:
+        vectors = vectors_of(description.matrix, self.max_entries, self.width)
+        learned: State = {"sides": list(description.sides), "vectors": vectors}
+        if links.kind != "bipartite":
+            if sp.issparse(vectors):
+                learned["dense"] = narrowed(vectors, self.width)
+            learned["related"] = _are_related(_dense(learned), links)
+        elif sp.issparse(vectors):
+            learned["unit"] = self._unit(vectors, links, of_dst="dst" in description.sides)
+        return learned
+
+    def _unit(self, vectors: sp.csr_array, links: Links, of_dst: bool) -> float:
+        likes = links.like_matrix if of_dst else links.like_matrix.T.tocsr()
+        some = np.random.default_rng(0).permutation(likes.shape[0])[:BLOCK]
+        return Overlap(self._profile(likes[some], vectors), vectors.T).mean_entry()
+
+    def _profiles(self, learned: State, evidence: Evidence) -> Scorer:
+        vectors, of_dst = learned["vectors"], "dst" in learned["sides"]
+        likes = evidence.links.like_matrix if of_dst else evidence.links.like_matrix.T.tocsr()
+        cold = evidence.is_cold("dst" if of_dst else "src")
+        if not sp.issparse(vectors):
+            own = _tensor(vectors * np.where(cold, self.cold_dense, 1)[:, None], evidence)
+            profiles = _tensor(normalize(likes @ vectors), evidence)
+            if of_dst:
+                return Factors(profiles, own, start=partial(mean_direction, own))
+            return Factors(own, profiles)
+
+        blocks = (likes[start : start + BLOCK] for start in range(0, likes.shape[0], BLOCK))
+        sums = sp.vstack([self._profile(block, vectors) for block in blocks], "csr")
+        vectors = scaled(vectors, np.where(cold, self.cold_sparse, 1))
         if of_dst:
-            return Factors(profiles, own, start=partial(mean_direction, own))
-        return Factors(own, profiles)
-    blocks = (links[start : start + BLOCK] for start in range(0, links.shape[0], BLOCK))
-    sums = sp.vstack([_profile(block, x) for block in blocks], "csr")
-    x = x.multiply(np.where(new, NEW_SPARSE, 1).astype(np.float32)).tocsr()
-    if of_dst:
-        return evidence.overlap(name, sums, x.T, partial(_new_profile, x), by_link=False)
-    return evidence.overlap(name, x, sums.T, by_link=False)
+            overlap = Overlap(sums, vectors.T, partial(self._new_profile, vectors), by_link=False)
+        else:
+            overlap = Overlap(vectors, sums.T, by_link=False)
+        return overlap.in_units_of(learned["unit"])
+
+    def _smoothed(self, learned: State, evidence: Evidence) -> Scorer:
+        """In each hop, a node also keeps its own vector."""
+        z = _dense(learned) * learned["related"]
+        likes = evidence.links.like_matrix
+        adjacency = likes.maximum(likes.T) + sp.eye_array(len(z), dtype=np.float32)
+        damping = adjacency.sum(1)[:, None] ** -0.5
+        for _ in range(self.hops):
+            z = normalize(adjacency @ (damping * z))
+        rows = _tensor(z, evidence)
+        return Factors(rows, rows, start=partial(mean_direction, rows))
+
+    def _profile(self, likes: sp.csr_array, vectors: sp.csr_array) -> sp.csr_array:
+        return normalize(strongest(likes @ vectors, self.max_entries))
+
+    def _new_profile(self, vectors: sp.csr_array, newcomer: Newcomer) -> sp.csr_array:
+        likes = one_row(newcomer.dst.numpy(), newcomer.confidence.numpy(), vectors.shape[0])
+        return self._profile(likes, vectors)
 
 
-def _smoothed(evidence: Evidence, vectors: Vectors) -> Scorer:
-    """The cosine of the features after two hops, in which each node also keeps its own."""
-    name = f"{vectors.features.name}/alike"
-    z = vectors.narrow * bool(evidence.keep(name, lambda: _alike(evidence, vectors)))
-    links = evidence.likes.maximum(evidence.likes.T) + sp.eye_array(len(z), dtype=np.float32)
-    toll = links.sum(1)[:, None] ** -0.5
-    for _ in range(2):
-        z = normalize(links @ (toll * z))
-    rows = _tensor(z, evidence)
-    return Factors(rows, rows, start=partial(mean_direction, rows))
+class Relations(Features):
+    """Reads each side relation, such as film to genre, as one more matrix of features."""
+
+    name = "relations"
 
 
-def _alike(evidence: Evidence, vectors: Vectors) -> Tensor:
-    """Whether the features of linked nodes are related. Smoothed, even noise would count paths."""
-    z, index = torch.from_numpy(vectors.narrow), evidence.links.likes().index
-    cosines = gathered(z, z, *index)
+def _dense(learned: State) -> np.ndarray:
+    return learned["dense" if "dense" in learned else "vectors"]
+
+
+def _are_related(vectors: np.ndarray, links: Links) -> bool:
+    """Whether linked nodes have related features. Smoothed, even noise would count paths."""
+    z = torch.from_numpy(vectors)
+    cosines = gathered(z, z, *links.likes().index).numpy()
     if len(cosines) < TESTABLE:
-        return torch.tensor(True)
-    return cosines.mean().abs() > 3 * cosines.std() / len(cosines) ** 0.5
+        return True
+    return is_clearly_positive(cosines) or is_clearly_positive(-cosines)
 
 
-def mean_direction(rows: Tensor, newcomer: Newcomer) -> Tensor:
-    total = newcomer.confidence.to(rows.device) @ rows[newcomer.dst]
-    return torch.nn.functional.normalize(total, dim=0)
-
-
-def _profile(links: sp.csr_array, x: sp.csr_array) -> sp.csr_array:
-    return normalize(strongest(links @ x, KEPT))
-
-
-def _new_profile(x: sp.csr_array, newcomer: Newcomer) -> sp.csr_array:
-    return _profile(one_row(newcomer.dst.numpy(), newcomer.confidence.numpy(), x.shape[0]), x)
-
-
-def _tensor(rows: np.ndarray, evidence: Evidence) -> Tensor:
+def _tensor(rows: np.ndarray, evidence: Evidence) -> torch.Tensor:
     return torch.tensor(rows, dtype=torch.float32, device=evidence.device)

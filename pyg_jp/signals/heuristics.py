@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from functools import partial
 
 from pyg_jp.evaluation.baselines import BASELINES, Baseline
-from pyg_jp.signals.base import Evidence, Term, signal
+from pyg_jp.signals.base import Term, signal
+from pyg_jp.signals.evidence import Evidence
 
 
 def terms(name: str, evidence: Evidence) -> Iterator[Term]:

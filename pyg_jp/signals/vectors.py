@@ -1,81 +1,42 @@
-"""Features as rows that can be compared, and what they say of a node without links."""
+"""Features as vectors that can be compared, whatever the units of their columns."""
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
-import torch
-from torch import Tensor
 
-from pyg_jp.data.features import Features
 from pyg_jp.ops.csr import strongest
 
-#: Entries in a sparse row. More gain nothing.
-KEPT = 200
-#: Of dense rows. On Cora, 64 loses 3% of recall, and 256 loses .007 of AUC.
-WIDTH = 128
-#: Of the map from features to embeddings. Penalties from 1 to 4 are within 3% of each other.
-RIDGE, ITERATIONS = 2.0, 10
-#: With fewer links or linked nodes, features cannot be tested, and are trusted.
+Vectors: TypeAlias = sp.csr_array | np.ndarray
+
+#: With fewer samples, features cannot be tested, and are trusted.
 TESTABLE = 100
 
 
-@dataclass(frozen=True, eq=False)
-class Vectors:
-    features: Features
-    #: Of length 1, or 0 for a node without features. Dense only if the features nearly are.
-    rows: sp.csr_array | np.ndarray
-
-    @cached_property
-    def narrow(self) -> np.ndarray:
-        return _narrowed(self.rows) if sp.issparse(self.rows) else self.rows
-
-
-def vectors_of(features: Features) -> Vectors:
-    """Rows in which no column's unit matters."""
-    x = sp.csc_array(features.matrix, dtype=np.float64)
+def vectors_of(features: sp.csr_array, max_entries: int, width: int) -> Vectors:
+    """Rows of length 1, or 0 for a node without features. Dense only if the features nearly are."""
+    x = sp.csc_array(features, dtype=np.float64)
     size, count = x.shape[0], np.diff(x.indptr)
     # A column that most nodes have is a measurement. Centring it at most doubles its entries.
+    described = np.diff(features.indptr) > 0
     measured = count > size / 2
-    numbers, given = x[:, measured].toarray(), np.diff(features.matrix.indptr) > 0
-    if given.any():
-        spread = np.where(np.ptp(numbers[given], axis=0) > 0, numbers[given].std(0), np.inf)
-        numbers = (numbers - numbers[given].mean(0)) / spread * given[:, None]
-    # Any other is a word, and gets TF-IDF of its root. One that a single node has matches nothing.
-    shared = ~measured & (count > 1)
-    words, count = x[:, shared], count[shared]
-    words.data = np.sign(words.data) * abs(words.data) ** 0.5
-    words = words.multiply((1 + np.log((1 + size) / (1 + count))) * count / abs(words).sum(0))
+    numbers = _standardised(x[:, measured].toarray(), described)
+    # Any other is a word. One that a single node has matches nothing.
+    words = _tf_idf(x[:, ~measured & (count > 1)])
     x = sp.hstack([words, sp.csc_array(numbers), sp.csc_array((size, 1))], "csr", np.float32)
     if 4 * x.nnz >= size * x.shape[1]:
-        return Vectors(features, _narrowed(normalize(x.toarray())))
-    return Vectors(features, normalize(strongest(x, KEPT)))
+        return narrowed(normalize(x.toarray()), width)
+    return normalize(strongest(x, max_entries))
 
 
-def imputed(rows: Tensor, linked: np.ndarray, new: np.ndarray, vectors: list[Vectors]) -> Tensor:
-    """Gives each ``new`` node the direction that its features predict, at an ordinary length."""
-    if not (new.any() and linked.any()):
-        return rows
-    x, result = _joined(vectors), rows.cpu().numpy().copy()
-    mean = result[linked].mean(0)
-    target = result[linked] - mean
-    length = np.linalg.norm(target, axis=1).mean()
-    result[new] = mean + length * normalize(x[new] @ _ridge(x[linked], target))
-    return torch.from_numpy(result).to(rows.device)
+def narrowed(x: Vectors, width: int) -> np.ndarray:
+    """Dense, centred rows of length 1 and at most this wide."""
+    if x.shape[1] > width:
+        from sklearn.utils.extmath import randomized_svd
 
-
-def telling(rows: Tensor, known: np.ndarray, vectors: list[Vectors]) -> Tensor:
-    """Whether features predict the rows of half of the ``known`` nodes, given the other half."""
-    nodes = np.random.default_rng(0).permutation(np.flatnonzero(known))
-    if len(nodes) < TESTABLE:
-        return torch.tensor(True)
-    x, y = _joined(vectors)[nodes], rows.cpu().numpy()[nodes]
-    taught, asked = (part - part.mean(0) for part in (y[::2], y[1::2]))
-    guess = x[1::2] @ _ridge(x[::2], taught)
-    cosines = (normalize(guess - guess.mean(0)) * normalize(asked)).sum(1)
-    return torch.tensor(bool(cosines.mean() > 3 * cosines.std() / len(cosines) ** 0.5))
+        x = x @ randomized_svd(x, width, n_iter=2, random_state=0)[2].T
+    dense = x if isinstance(x, np.ndarray) else x.toarray()
+    return normalize((dense - dense.mean(0)) * dense.any(1, keepdims=True))
 
 
 def normalize(x: Any) -> Any:
@@ -85,29 +46,36 @@ def normalize(x: Any) -> Any:
     return preprocessing.normalize(x)
 
 
-def _joined(vectors: list[Vectors]) -> sp.csr_array:
-    return normalize(sp.hstack([sp.csr_array(one.rows) for one in vectors], "csr"))
+def padded(x: Vectors, size: int) -> Vectors:
+    """With rows of zeros for new nodes."""
+    extra = size - x.shape[0]
+    if extra == 0:
+        return x
+    if isinstance(x, np.ndarray):
+        return np.pad(x, ((0, extra), (0, 0)))
+    return sp.csr_array(
+        (x.data, x.indices, np.pad(x.indptr, (0, extra), "edge")), (size, x.shape[1])
+    )
 
 
-def _narrowed(x: sp.csr_array | np.ndarray) -> np.ndarray:
-    """Centred rows of length 1 and at most ``WIDTH`` wide."""
-    if x.shape[1] > WIDTH:
-        from sklearn.utils.extmath import randomized_svd
-
-        x = x @ randomized_svd(x, WIDTH, n_iter=2, random_state=0)[2].T
-    dense = x if isinstance(x, np.ndarray) else x.toarray()
-    return normalize((dense - dense.mean(0)) * dense.any(1, keepdims=True))
+def is_clearly_positive(values: np.ndarray) -> bool:
+    """Whether the mean is three standard errors above 0."""
+    return bool(values.mean() > 3 * values.std() / len(values) ** 0.5)
 
 
-def _ridge(x: sp.csr_array, y: np.ndarray) -> np.ndarray:
-    """Ridge regression by conjugate gradients. scikit-learn's takes one column at a time."""
-    residual = x.T @ y
-    w, direction, error = np.zeros_like(residual), residual.copy(), (residual**2).sum(0)
-    for _ in range(ITERATIONS):
-        image = x.T @ (x @ direction) + RIDGE * direction
-        step = error / (direction * image).sum(0).clip(1e-30)
-        w += step * direction
-        residual -= step * image
-        before, error = error, (residual**2).sum(0)
-        direction = residual + error / before.clip(1e-30) * direction
-    return w
+def _standardised(numbers: np.ndarray, described: np.ndarray) -> np.ndarray:
+    """With a mean of 0 and a spread of 1. An unknown number, which is NaN, counts as the mean."""
+    known = described[:, None] & ~np.isnan(numbers)
+    masked = np.ma.array(numbers, mask=~known)
+    varies = np.ma.filled(masked.max(0) > masked.min(0), False)
+    spread = np.where(varies, masked.std(0), np.inf)
+    return np.ma.filled((masked - masked.mean(0)) / spread, 0)
+
+
+def _tf_idf(words: sp.csc_array) -> sp.sparray:
+    """Of the counts' roots, with each column's counts scaled to a mean of 1."""
+    counts = np.nan_to_num(words.data)
+    words.data = np.sign(counts) * abs(counts) ** 0.5
+    nodes = np.diff(words.indptr)
+    rarity = 1 + np.log((1 + words.shape[0]) / (1 + nodes))
+    return words.multiply(rarity * nodes / abs(words).sum(0).clip(1e-30))

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from decimal import Decimal
 from numbers import Integral
 from typing import Any
-from unicodedata import normalize
 from uuid import UUID
 
 import numpy as np
@@ -13,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 from pandas.api.types import infer_dtype
 
+from pyg_jp.data import nodes
 from pyg_jp.tables.missing import NO_ID, refuse_missing
 from pyg_jp.tables.table import TEXT, Table, as_text, warn
 
@@ -54,9 +54,8 @@ def joined(src_ids: pd.Index, dst_ids: pd.Index) -> tuple[np.ndarray, pd.Index]:
 
 
 def comparable(ids: Iterable[object]) -> pd.Index:
-    """The ids as text that is equal where they look the same. 7 is "7", but "007" is not."""
-    texts = [normalize("NFC", str(one)).replace("\xa0", " ") for one in ids]
-    return pd.Index(texts, dtype=object)
+    """The ids as text that is equal where they look the same."""
+    return pd.Index([nodes.comparable(one) for one in ids], dtype=object)
 
 
 def _merge_spellings(codes: np.ndarray, ids: list[Any]) -> tuple[np.ndarray, pd.Index]:

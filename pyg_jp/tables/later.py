@@ -10,9 +10,11 @@ import pandas as pd
 import torch
 
 from pyg_jp.data.events import Events
-from pyg_jp.data.links import Links, events_in
+from pyg_jp.data.links import Links
 from pyg_jp.data.nodes import Nodes, as_index
-from pyg_jp.data.relation import relation_of
+from pyg_jp.data.pyg.edges import events_in
+from pyg_jp.data.pyg.relation import relation_of
+from pyg_jp.data.schema import Schema
 from pyg_jp.ops.checks import NoLinksError
 from pyg_jp.tables.edges import read_edges
 from pyg_jp.tables.features import with_features
@@ -26,13 +28,8 @@ _UNNAMED = ("src", "dst")
 _CURE = "choose the columns with `src` and `dst`"
 
 
-def read_like(
-    model: Links, tables: dict[str, pd.DataFrame], edge_type: Any, source: Any, **options: Any
-) -> Data | HeteroData:
-    """The table as a graph of the model's kind, between its types of node and of id.
-
-    `tables` are the model's features tables, by side.
-    """
+def read_like(model: Links, schema: Schema, source: Any, **options: Any) -> Data | HeteroData:
+    """The table as a graph of the model's kind, between its types of node and of id."""
     features = [options.pop(f"{side}_features", None) for side in ("src", "dst")]
     none = [Nodes(nodes.name, 0, pd.Index([])) for nodes in (model.src, model.dst)]
     table = Events(model.kind, none[0], none[1], model.index[:, :0])
@@ -45,9 +42,8 @@ def read_like(
     nodes = [_distinct(model.src, ids[0].tolist()), _distinct(model.dst, ids[1].tolist())]
     if model.kind != "bipartite":
         nodes = [_distinct(model.src, ids[0].tolist() + ids[1].tolist())]
-    tables = tables if any(one is not None for one in features) else {}  # They are dear to scan.
     keys = [
-        [*_id_columns(tables.get(side), getattr(model, side)), getattr(table, side).name.lower()]
+        [*_id_column(schema, getattr(model, side)), getattr(table, side).name.lower()]
         for side in ("src", "dst")
     ]
     reading = (
@@ -62,24 +58,17 @@ def read_like(
     src, dst = nodes[0], nodes[-1]
     index = torch.stack([src.rows(ids[0])[table.index[0]], dst.rows(ids[1])[table.index[1]]])
     events = replace(table, kind=model.kind, src=src, dst=dst, index=index, ends=model.ends)
-    # The model may insist on a relation, which it may have named in part.
-    name = edge_type[1] if isinstance(edge_type, tuple) and len(edge_type) == 3 else "to"
-    name = edge_type if isinstance(edge_type, str) else name
-    data = events.to_data(edge_type and (src.name, name, dst.name))
+    named = model.kind == "bipartite" or schema.edge_type != ("node", "to", "node")
+    data = events.to_data(schema.edge_type if named else None)
     for store, own in zip(data.node_stores, attrs, strict=True):
         store.update(own)
     return data
 
 
-def _id_columns(table: pd.DataFrame | None, nodes: Nodes) -> list[str]:
-    """The names that the ids had in a model's features table."""
-    ids = nodes.vocabulary.to_numpy(object)
-    columns = {} if table is None else {name: cells.dropna() for name, cells in table.items()}
-    return [
-        str(name)
-        for name, own in columns.items()
-        if len(own) > 0 and own.tolist() == ids[own.index].tolist()
-    ]
+def _id_column(schema: Schema, nodes: Nodes) -> list[str]:
+    """The name that the ids had in a model's features table, if it has one."""
+    columns = schema.features.get(nodes.name)
+    return [columns.id_column] if columns and columns.id_column else []
 
 
 def _distinct(like: Nodes, ids: list[Any]) -> Nodes:

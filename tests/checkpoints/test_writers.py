@@ -8,7 +8,7 @@ import pytest
 from filelock import FileLock, Timeout
 
 from pyg_jp import LinkPredictor, read_edges
-from pyg_jp.checkpoints.checkpoint import Checkpoint
+from pyg_jp.checkpoints import storage
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 load = LinkPredictor.load
@@ -100,6 +100,6 @@ def test_a_new_fit_takes_its_turn(path, monkeypatch):
         with ThreadPoolExecutor(1) as pool:
             pool.submit(take_lock).result()
 
-    monkeypatch.setattr(Checkpoint, "write", write)
+    monkeypatch.setattr(storage, "write", write)
     with pytest.raises(Timeout):
         fit().save(path)

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from pyg_jp import LinkPredictor, read_edges
-from pyg_jp.data.links import links_of
+from pyg_jp.data.pyg.edges import links_of
 from pyg_jp.model import tuning
 from pyg_jp.signals.embedding.loop import Run, Validation
 from pyg_jp.transforms import LinkSplit

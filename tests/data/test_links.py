@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from torch_geometric import EdgeIndex
 from torch_geometric.data import Data, HeteroData
 
-from pyg_jp.data.links import links_of
+from pyg_jp.data.pyg.edges import links_of
 
 RATES = ("user", "rates", "item")
 
@@ -105,15 +105,3 @@ def test_unrelated_relations_need_a_choice():
 def test_a_relation_within_one_type_is_a_plain_graph():
     links = links_of(hetero({("paper", "cites", "paper"): index((0, 1), (1, 0))}))
     assert links.kind == "undirected" and links.src is links.dst and links.num_links == 1
-
-
-def test_union_joins_by_id():
-    both = index((0, 1), (1, 0))
-    old = links_of(Data(edge_index=both, edge_weight=torch.tensor([2, 2]), ids=["a", "b"]))
-    new = Data(edge_index=torch.cat([both, both + 1], 1), ids=["c", "b", "a"])
-    joined = old.union(links_of(new))
-    assert joined.src.labels(joined.index.T).tolist() == [["a", "b"], ["b", "c"]]
-    assert joined.weight.tolist() == [3, 1]
-    assert joined.src is joined.dst
-    with pytest.raises(ValueError, match="Expected undirected links, got directed"):
-        old.union(links_of(new, directed=True))

@@ -1,10 +1,10 @@
 import pytest
 import torch
+from decoded import held_out, training_links
 from torch_geometric.data import Data, HeteroData
 from torch_geometric.transforms import RandomLinkSplit
 from torch_geometric.utils import to_undirected
 
-from pyg_jp.data.labels import held_out, training_links
 from pyg_jp.transforms import LinkSplit
 
 RATES, RATED = ("user", "rates", "item"), ("item", "rated_by", "user")
@@ -112,8 +112,10 @@ def test_signs_must_survive_the_split():
     with pytest.raises(ValueError, match="edge_label_weight"):
         held_out(val, training_links(train))
     train, val, _ = RandomLinkSplit(is_undirected=True, disjoint_train_ratio=0.5)(data)
+    assert training_links(train, val=val).weight.tolist() == [-1] * 28  # `val` has them all.
+    train.split_role = "train"
     with pytest.raises(ValueError, match="edge_label_weight"):
-        training_links(train, val=val)
+        training_links(train)
 
 
 def test_self_loops_are_dropped_with_a_count():

@@ -1,8 +1,8 @@
 import json
 
 import pytest
+from decoded import held_out, training_links
 
-from pyg_jp.data.labels import held_out, training_links
 from pyg_jp.datasets import Elect, Gowalla, LastFM2K
 
 TO = ("user", "to", "item")

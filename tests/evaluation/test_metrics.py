@@ -6,9 +6,10 @@ import pytest
 import torch
 from torch_geometric.data import Data
 
-from pyg_jp.data.labels import HeldOut
-from pyg_jp.data.links import Links, links_of
+from pyg_jp.data.hold_out import HeldOut
+from pyg_jp.data.links import Links
 from pyg_jp.data.nodes import Nodes
+from pyg_jp.data.pyg.edges import links_of
 from pyg_jp.datasets.ogb_loader import import_ogb
 from pyg_jp.evaluation.baselines import BASELINES, Baseline
 from pyg_jp.evaluation.metrics import pair_metrics, ranking_metrics

@@ -7,7 +7,7 @@ import torch
 from torch.testing import assert_close
 
 from pyg_jp import LinkPredictor, read_edges
-from pyg_jp.data.links import links_of
+from pyg_jp.data.pyg.edges import links_of
 from pyg_jp.evaluation.baselines import BASELINES, Baseline
 from pyg_jp.transforms import LinkSplit
 

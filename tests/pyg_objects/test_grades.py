@@ -93,14 +93,12 @@ def labelled(edge_type, values, attr="edge_label"):
     [
         (RATES, [0.5, 2.0, 4.5], True),
         (("reader", "has_reviewed", "book"), range(1, 11), True),
-        (("user", "to", "item"), range(1, 6), True),
         (RATES, [0, 1], False),
         (RATES, range(3), False),
         (RATES, range(20), False),
         (RATES, [[0.0, 5.0], [5.0, 1.0]], False),
         (("user", "to", "item"), range(6), False),
         (("user", "to", "item"), [1, 2, 3], False),
-        (("plant", "generates", "product"), range(1, 6), False),
     ],
 )
 def test_stars_are_told_from_classes(edge_type, values, rated):
@@ -142,27 +140,32 @@ def test_a_split_hands_on_ratings_that_it_found():
         assert "sign_auc" in LinkPredictor(steps=1, **named).fit(train, val).evaluate(test)
 
 
+@pytest.mark.parametrize("source", ["user", "customer"])
+@pytest.mark.parametrize("values", [range(1, 6), [0.5, 2.0, 4.5]])
+def test_no_node_type_decides_what_a_label_means(source, values):
+    data = labelled((source, "generates", "item"), values)
+    with pytest.raises(ValueError, match="rating_attr='edge_label'"):
+        LinkPredictor().fit(data)
+    assert LinkPredictor(steps=1, rating_attr="edge_label").fit(data).links.signed
+
+
 @pytest.mark.parametrize("ratio", [0.0, 0.3])
-def test_a_default_fit_survives_labels_that_lost_their_ratings(ratio):
+def test_labels_that_lost_their_ratings_are_not_measured_as_likes(ratio):
     split = RandomLinkSplit(100, 200, disjoint_train_ratio=ratio, edge_types=RATES)
-    train, val, test = split(labelled(RATES, range(1, 6), "rating"))
-    with pytest.warns(UserWarning, match="dropped the ratings"):
-        predictor = LinkPredictor(steps=1).fit(train, val)
-        assert predictor.evaluate(test)["links"] == 200
-    assert predictor.links.signed and predictor.links.num_links == val.num_edges
+    train, val, _ = split(labelled(RATES, range(1, 6), "rating"))
+    with pytest.raises(ValueError, match="LinkSplit"):
+        LinkPredictor(steps=1).fit(train, val)
 
 
-def test_a_default_fit_survives_ratings_that_it_cannot_read():
-    train, val, test = RandomLinkSplit(100, 200, disjoint_train_ratio=0.3, edge_types=RATES)(
-        movie_lens()
-    )
-    with pytest.warns(UserWarning, match="look like stars"):
-        assert LinkPredictor(steps=1).fit(train, val).evaluate(test)["links"] == 200
-    for odd in (99.0, torch.nan):
+def test_ratings_that_cannot_be_read_are_not_taken_for_likes():
+    split = RandomLinkSplit(100, 200, disjoint_train_ratio=0.3, edge_types=RATES)
+    with pytest.raises(ValueError, match="LinkSplit"):
+        LinkPredictor(steps=1).fit(*split(movie_lens())[:2])
+    for odd, cure in ((99.0, "neutral_rating"), (torch.nan, "NaN")):
         data = labelled(RATES, [1.0, 3.0, 5.0], "rating")
         data[RATES].rating[0] = odd
-        with pytest.warns(UserWarning, match="Not reading `rating`"):
-            assert "Unused: rating" in LinkPredictor(steps=1).fit(data).summary()
+        with pytest.raises(ValueError, match=cure):
+            LinkPredictor(steps=1).fit(data)
 
 
 def test_thumbs_in_the_labels_of_a_split_are_not_taken_for_likes():

@@ -143,13 +143,3 @@ def test_an_update_in_the_other_direction_is_refused():
     predictor = LinkPredictor(steps=1, directed=True).fit(read_edges(table, directed=True))
     with pytest.raises(ValueError, match="from 'fan' to 'idol'"):
         predictor.update(read_edges(table[["idol", "fan"]], directed=True))
-
-
-def test_a_change_of_mind_replaces_the_link():
-    predictor, (user, item) = LinkPredictor(steps=1).fit(graphs.tastes()), PLAYS.iloc[0]
-    for weight in (-1, 3):
-        table = pd.DataFrame({"user": ["new", user], "item": item, "n": [1, weight]})
-        links = predictor.update(read_edges(table, weight="n")).links
-        pair = torch.stack([links.src.rows(user), links.dst.rows(item)])
-        assert links.weight[links.find(pair)] == weight
-        assert item not in set(predictor.recommend(user, k=99).dst)

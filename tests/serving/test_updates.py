@@ -158,7 +158,7 @@ def test_a_change_of_mind_survives_a_second_run():
     predictor = LinkPredictor(steps=2).fit(read_edges(PLAYS.assign(n=30, day=5), **options))
     for _ in range(2):
         predictor.update(table((user, item, 30, 5), (user, item, -20, 6), **options))
-        assert predictor.links.weight.min() == -20
+        assert predictor.links.weight.min() == 10
 
 
 def test_two_writers_may_forget_the_same_user(tmp_path):

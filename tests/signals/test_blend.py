@@ -8,12 +8,12 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.optimize import approx_fprime
 from torch.testing import assert_close
 
 from pyg_jp import JustPropagate, LinkPredictor, read_edges
-from pyg_jp.model import weighing
-from pyg_jp.signals.base import terms_of
+from pyg_jp.model import weights
+from pyg_jp.model.examples import Examples
+from pyg_jp.signals.base import Term
 from pyg_jp.transforms import LinkSplit
 
 
@@ -102,7 +102,7 @@ def test_an_undirected_score_is_symmetric(kind):
     data.x = torch.randn(data.num_nodes, 5, generator=torch.Generator().manual_seed(0))
     data.time = data.edge_index.prod(0) % 31
     predictor = LinkPredictor(steps=8).fit(data)
-    for term in terms_of(predictor.fitted.evidence).values():
+    for term in predictor.fitted.pipeline.terms.values():
         rows = term.build().rows(torch.arange(data.num_nodes))
         assert_close(rows, rows.T, atol=1e-4, rtol=1e-4)
 
@@ -139,18 +139,25 @@ def test_with_val_nothing_more_is_held_out_and_paths_need_no_training():
     assert (paths.blend, paths.history) == ({"paths": 1.0}, [])
 
 
-def test_the_weights_loss_has_its_own_gradient(monkeypatch):
-    real, errors = weighing.minimize, []
+def test_the_weights_minimise_their_loss_as_autograd_has_it(monkeypatch):
+    monkeypatch.setattr(weights, "ROUNDS", 1)
+    rng = np.random.default_rng(0)
+    negatives = rng.normal(size=(3, 20, 9)).astype(np.float32)
+    links = (rng.normal(size=(3, 60)) + np.c_[[2, 0.5, -1]]).astype(np.float32)
+    source, log_counts = np.arange(60) % 20, rng.random((20, 9), np.float32)
+    non_link = np.zeros((3, 1), np.float32)
+    examples = Examples(links, source, np.ones(60), negatives, log_counts, non_link, links[:, :0])
+    ours = torch.tensor(weights.fit_weights([Term("", None, 0.5)] * 3, examples, 0))
 
-    def checked(loss, start, share, **options):
-        point = start + 0.3
-        numeric = approx_fprime(point, lambda w: loss(w, share)[0], 1e-3)
-        errors.append(abs(numeric - loss(point, share)[1]).max())
-        return real(loss, start, share, **options)
-
-    monkeypatch.setattr(weighing, "minimize", checked)
-    LinkPredictor(steps=8).fit(graphs.two_camps())
-    assert errors and max(errors) < 5e-3
+    w = ours.float().requires_grad_()
+    totals = (
+        torch.einsum("t,tsn->sn", w, torch.tensor(negatives)) + torch.tensor(log_counts)
+    ).logsumexp(1)
+    scores, softplus = w @ torch.tensor(links), torch.nn.functional.softplus
+    loss = softplus(totals[source] - scores).mean() + softplus(-scores).mean()
+    (loss + (10 / 60) ** 2 * (w - 0.5).square().sum()).backward()
+    assert w.grad[:2].abs().max() < 0.01  # The logistic part is read on a sample.
+    assert ours[2] == 0 and w.grad[2] > 0
 
 
 def test_probabilities_are_calibrated():

@@ -8,6 +8,7 @@ from torch.testing import assert_close
 from torch_geometric.data import Data
 
 from pyg_jp import LinkPredictor, read_edges
+from pyg_jp.data.descriptions import descriptions_of
 from pyg_jp.transforms import LinkSplit
 
 GENRE = ("item", "has", "genre")
@@ -155,7 +156,7 @@ def test_the_summary_says_what_was_used(tmp_path):
     data["to"].edge_attr = torch.ones(data["to"].num_edges, 2)
     data["shop", "near", "town"].edge_index = torch.tensor([[0], [0]])
     LinkPredictor(steps=4, edge_type="to").fit(data).save(tmp_path / "model")
-    _, signals, used, unused = repr(LinkPredictor.load(tmp_path / "model")).splitlines()
+    _, signals, _, used, unused = repr(LinkPredictor.load(tmp_path / "model")).splitlines()
     assert all(name in signals for name in ("embedding", "paths", "popularity", "features"))
     assert "x of item" in used and unused == "Unused: edge_attr, shop near town."
     assert "Unused: x of item" in LinkPredictor("mf", steps=1, edge_type="to").fit(data).summary()
@@ -169,8 +170,8 @@ def test_a_side_relation_stays_blind_to_links_that_come_by_update():
     rows = [pd.Index(data[side].ids).get_indexer(table[side]) for side in table]
     data[views].edge_index = torch.tensor(np.stack(rows))[:, (np.stack(rows) >= 0).all(0)]
     predictor = LinkPredictor(steps=2, edge_type="to").fit(data)
-    assert predictor.fitted.context.features[0].matrix.nnz > 200
-    assert predictor.update(read_edges(table[600:])).fitted.context.features[0].matrix.nnz == 0
+    assert descriptions_of(predictor.fitted.log)[0].matrix.nnz > 200
+    assert descriptions_of(predictor.update(read_edges(table[600:])).fitted.log)[0].matrix.nnz == 0
 
 
 def test_features_without_entries_are_saved(tmp_path):

@@ -8,18 +8,17 @@ from torch.testing import assert_close
 
 from pyg_jp import LinkPredictor, read_edges
 from pyg_jp.ops import csr
-from pyg_jp.signals.base import terms_of
-from pyg_jp.signals.paths import OWN
+from pyg_jp.signals.paths import Paths
 
 
 def term(data, name, **options):
-    evidence = LinkPredictor(signals=["paths"], **options).fit(data).fitted.evidence
-    return terms_of(evidence)[f"paths/{name}"].build(), evidence
+    fitted = LinkPredictor(signals=["paths"], **options).fit(data).fitted
+    return fitted.pipeline.terms[f"paths/{name}"].build(), fitted.links.like_matrix
 
 
 def test_three_links_are_the_dense_filter():
-    scorer, evidence = term(graphs.tastes(), "three links")
-    r = torch.tensor(evidence.likes.toarray())
+    scorer, likes = term(graphs.tastes(), "three links")
+    r = torch.tensor(likes.toarray())
     users, items = r.sum(1, keepdim=True), r.sum(0)
     similar = ((r * items**-0.6).T @ (r * users**-0.5 * items**-0.25)).fill_diagonal_(0) ** 1.5
     f = (r / users) @ (similar * items / (items @ similar) + 0.1 * torch.eye(len(items)))
@@ -28,10 +27,9 @@ def test_three_links_are_the_dense_filter():
 
 @pytest.mark.parametrize("neighbours", [20, 64])
 def test_each_item_is_reached_as_often_as_it_is_liked(neighbours):
-    scorer, evidence = term(graphs.tastes(), "three links", neighbours=neighbours)
-    likes = evidence.likes
+    scorer, likes = term(graphs.tastes(), "three links", neighbours=neighbours)
     reached = likes.sum(1) @ (scorer.left @ scorer.right)
-    assert reached == pytest.approx((1 + OWN) * likes.sum(0), rel=1e-4)
+    assert reached == pytest.approx((1 + Paths().own) * likes.sum(0), rel=1e-4)
 
 
 def test_two_links_are_resource_allocation():
@@ -57,12 +55,12 @@ def test_work_around_a_hub_stays_linear(bipartite, monkeypatch):
     """Counts the products behind the similar destinations, which a hub would square."""
     real, work = csr.strongest_products, []
 
-    def counted(a, b, count):
+    def counted(a, b, count, **options):
         work.append(int(np.diff(b.indptr)[a.tocsr().indices].sum()))
         return real(a, b, count)
 
     monkeypatch.setattr("pyg_jp.signals.paths.strongest_products", counted)
-    monkeypatch.setattr("pyg_jp.signals.paths.ONWARD", 50)
+    monkeypatch.setitem(Paths.__init__.__kwdefaults__, "max_degree", 50)
     for size in (2000, 8000):
         pairs = np.random.default_rng(0).integers(1, size, size=(2 * size, 2))
         hub = np.stack([np.zeros(size - 1, int), np.arange(1, size)], 1)

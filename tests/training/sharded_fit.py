@@ -16,7 +16,7 @@ import torch.distributed as dist
 from torch.testing import assert_close
 
 from pyg_jp import LinkPredictor
-from pyg_jp.checkpoints.checkpoint import Checkpoint
+from pyg_jp.checkpoints import storage
 from pyg_jp.evaluation.metrics import catalogue_metrics, ranking_metrics
 from pyg_jp.nn.sampling import seeded
 from pyg_jp.ops.sharding import Shards
@@ -110,13 +110,13 @@ def slow_disk(folder, rank):
     while not (folder / str(1 - rank)).exists():
         time.sleep(0.01)
     dist.init_process_group("gloo", timeout=timedelta(seconds=3))
-    write = Checkpoint.write
+    write = storage.write
 
     def slowly(*arguments):
         time.sleep(4)
         write(*arguments)
 
-    with patch.object(Checkpoint, "write", slowly):  # Once during the fit, and once at its end.
+    with patch.object(storage, "write", slowly):  # Once during the fit, and once at its end.
         fit("softmax", checkpoint=folder / "model", checkpoint_every=6).update(graphs.tastes())
     dist.destroy_process_group()
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from pyg_jp import LinkPredictor, read_edges
-from pyg_jp.data.links import links_of
+from pyg_jp.data.pyg.edges import links_of
 from pyg_jp.datasets import LastFM2K
 from pyg_jp.signals.embedding.decay import noise_edge
 from pyg_jp.transforms import LinkSplit

@@ -2,7 +2,7 @@ import graphs
 import pytest
 
 from pyg_jp import LinkPredictor
-from pyg_jp.data.links import links_of
+from pyg_jp.data.pyg.edges import links_of
 from pyg_jp.model import defaults
 from pyg_jp.transforms import LinkSplit
 

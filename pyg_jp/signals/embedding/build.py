@@ -10,7 +10,14 @@ from pyg_jp.nn.graph import Graph
 from pyg_jp.nn.method import Method
 from pyg_jp.nn.model import JustPropagate
 from pyg_jp.nn.score import AllReduce, alone
+from pyg_jp.scorers.factors import Factors
 from pyg_jp.settings import Settings
+
+
+def method_of(settings: Settings) -> Method:
+    if settings.method == "auto":
+        return Method(b1=settings.num_layers, norm=settings.norm)
+    return Method.resolve(settings.method, settings.num_layers, settings.window)
 
 
 def model_with(settings: Settings, parameters: dict[str, Tensor]) -> JustPropagate:
@@ -29,9 +36,8 @@ def model_of(
     columns = columns or range(settings.embedding_dim)
     names = inspect.signature(JustPropagate).parameters
     keywords = {name: value for name, value in vars(settings).items() if name in names}
-    if settings.method == "auto":
-        keywords["method"] = Method(b1=settings.num_layers, norm=settings.norm)
     keywords |= {
+        "method": method_of(settings),
         "embedding_dim": len(columns),
         "negative_dims": len(range(columns.start, min(columns.stop, settings.negative_dims))),
         "bias": settings.bias and columns.start == 0,
@@ -47,3 +53,17 @@ def graph_of(links: Links, settings: Settings, device: torch.device) -> Graph:
         weight = weight.where(weight > 0, weight * settings.dislike_weight)
     size = (links.src.size, links.dst.size)
     return Graph.from_links(links.index.to(device), size, links.kind, weight)
+
+
+@torch.no_grad()
+def factors_of(model: JustPropagate, graph: Graph) -> Factors:
+    """The scores of the model as it stands."""
+    left, right = model.factors(model.get_embedding(graph))
+    return Factors(left[: len(graph.sources)], right[graph.destinations.start :], model.all_reduce)
+
+
+def state_of(model: JustPropagate, graph: Graph) -> dict[str, Tensor]:
+    """The parameters of a whole model, and the rows `src` and `dst` that they give."""
+    factors = factors_of(model, graph)
+    parameters = {name: value.detach() for name, value in model.named_parameters()}
+    return parameters | {"src": factors.src, "dst": factors.dst}

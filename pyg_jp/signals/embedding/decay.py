@@ -23,7 +23,8 @@ HIGHEST_EDGE = 0.88
 
 def is_automatic(links: Links, given: Mapping[str, Any]) -> bool:
     """Whether the decay follows this rule, under the settings that the user gave."""
-    return links.kind == "bipartite" and given["method"] == "auto" and "weight_decay" not in given
+    automatic = given.get("method", "auto") == "auto" and "weight_decay" not in given
+    return automatic and links.kind == "bipartite"
 
 
 def noise_edge(links: Links) -> float:

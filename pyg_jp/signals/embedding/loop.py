@@ -5,26 +5,25 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
 from tqdm.auto import tqdm
 
 from pyg_jp.data.links import Links
+from pyg_jp.evaluation.validation import Validation
 from pyg_jp.nn.graph import Graph
 from pyg_jp.nn.score import alone
 from pyg_jp.ops.checks import DivergenceError
 from pyg_jp.ops.memory import recycling, zeros
 from pyg_jp.ops.precision import no_autocast
 from pyg_jp.ops.sharding import Shards
-from pyg_jp.scorers.base import Scorer
+from pyg_jp.scorers.factors import Factors
 from pyg_jp.settings import Settings
-from pyg_jp.signals.embedding.build import graph_of, model_of, model_with
+from pyg_jp.signals.embedding.build import factors_of, graph_of, model_of, model_with, state_of
 from pyg_jp.signals.embedding.history import Progress
-from pyg_jp.signals.embedding.isolated import as_average
 from pyg_jp.signals.embedding.recorder import Recorder
-from pyg_jp.signals.embedding.scorer import Embedding
 from pyg_jp.signals.embedding.start import smoothed
 
 #: The momentum is short because a fit is. The second moment must outlast the gaps between the
@@ -40,16 +39,6 @@ BAR_DELAY = 0.5
 Callback = Callable[[dict[str, Any]], bool | None]
 #: ``embedding.weight``, and ``bias`` if there is one.
 Parameters = dict[str, Tensor]
-
-
-class Validation(NamedTuple):
-    """A metric, higher being better. ``parts(scorer, n)`` reads it on n parts of its links."""
-
-    name: str
-    parts: Callable[[Scorer, int], list[float]]
-
-    def __call__(self, scorer: Scorer) -> float:
-        return self.parts(scorer, 1)[0]
 
 
 class Run:
@@ -119,23 +108,25 @@ class Run:
                 raise DivergenceError(self.settings.lr)
         return self
 
-    def finish(self) -> Embedding:
+    def finish(self) -> dict[str, Tensor]:
         """The best state if the run was validated, else the last, whole in every process."""
         self.optimizer = None
         self.model.zero_grad()
         self._assign(self.best)
-        return self.embedding()
+        return self.state()
 
     @torch.no_grad()
-    def embedding(self) -> Embedding:
-        """The present state, whole in every process."""
+    def state(self) -> dict[str, Tensor]:
+        """The present parameters and rows, whole in every process."""
         model = self.model
         if self.shards.count > 1:
             whole = self.shards.gather(self.parameters, self.settings.embedding_dim)
             model = model_with(self.settings, whole).to(self.shards.device)
             if model.bias is not None:  # The first process has it, and the others have zeros.
                 self.shards.all_reduce(model.bias)
-        return as_average(self._checked(Embedding(model, self.graph)), self.links, self.settings)
+        state = state_of(model, self.graph)
+        self._checked(Factors(state["src"], state["dst"]))
+        return state
 
     def move_to(self, links: Links) -> None:
         """Goes on with other links between the same nodes."""
@@ -203,7 +194,7 @@ class Run:
 
     def _validate(self, validation: Validation) -> float:
         progress = self.progress
-        value = validation(self._checked(Embedding(self.model, self.graph)))
+        value = validation(self._checked(factors_of(self.model, self.graph)))
         if math.isnan(value):
             raise ValueError("the validation metric gave NaN; make it return a number")
         # Plain descent from a small start lingers at chance, which is no reason to give up.
@@ -215,7 +206,7 @@ class Run:
             self.best = {name: parameter.clone() for name, parameter in self.parameters.items()}
         return value
 
-    def _checked(self, embedding: Embedding) -> Embedding:
+    def _checked(self, embedding: Factors) -> Factors:
         if not embedding.finite():
             raise DivergenceError(self.settings.lr)
         return embedding

@@ -8,13 +8,13 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 
-from pyg_jp.data.labels import HeldOut
+from pyg_jp.data.hold_out import HeldOut
 from pyg_jp.data.links import Links
-from pyg_jp.data.relation import ROLE, Relation, reverses_of
+from pyg_jp.data.pyg.relation import ROLE, Relation, reverses_of, selected
 from pyg_jp.ops.keys import encode, locate
 
 # Other views of the whole graph, which would still hold the held-out links.
-_STALE = ("adj", "adj_t", "num_edges")
+_STALE = ("adj", "adj_t", "num_edges", "neg_dst")
 
 
 def write_split(
@@ -49,7 +49,7 @@ def _replace_edges(store: Any, old: Relation, edges: dict[str, Tensor]) -> None:
         if "edge_label" in key or key in _STALE:
             del store[key]
     index, _, time = old.edges()
-    others = [key for key in edge_keys(store, old, index.size(1)) if key not in edges]
+    others = [key for key in old.edge_keys() if key in store and key not in edges]
     if others:
         order = torch.arange(index.size(1)) if time is None else time.argsort(stable=True)
         keys, first = np.unique(encode(index, old.dst.size)[order].numpy(), return_index=True)
@@ -59,27 +59,12 @@ def _replace_edges(store: Any, old: Relation, edges: dict[str, Tensor]) -> None:
                 f"The reverse relation {old.edge_type} lacks some links, so {others} cannot be "
                 "split. Delete it and add it again with `ToUndirected`."
             )
-        rows = order.numpy()[first[position.numpy()]]
+        rows = order[torch.from_numpy(first)[position]]
         for key in others:
-            values = store[key]
-            store[key] = (
-                [values[i] for i in rows] if isinstance(values, list | tuple) else values[rows]
-            )
+            store[key] = selected(store[key], rows)
     device = getattr(store["edge_index"], "device", "cpu")
     for key, values in edges.items():
         store[key] = values.to(device)
-
-
-def edge_keys(store: Any, relation: Relation, count: int) -> list[str]:
-    # A Data with as many nodes as edges leaves only the name to go by.
-    ambiguous = relation.edge_type is None and count == relation.src.size
-    return [
-        key
-        for key, value in store.items()
-        if (isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0)
-        and len(value) == count
-        and (not ambiguous or "edge" in key)
-    ]
 
 
 def _label_attrs(links: Links, negatives: Tensor | None) -> dict[str, Tensor]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,10 +10,11 @@ import torch
 from torch import Tensor
 from torch_geometric import EdgeIndex, Index
 from torch_geometric.data import Data, HeteroData
-from torch_geometric.typing import EdgeType
+from torch_geometric.data.storage import N_KEYS
 
+from pyg_jp.data.events import EdgeType
 from pyg_jp.data.nodes import Nodes, as_index
-from pyg_jp.ops.keys import encode
+from pyg_jp.ops.keys import encode, unique
 from pyg_jp.ops.machine import check_memory
 
 #: The attribute in which `LinkSplit` and the data sets record "train", "val" or "test".
@@ -22,6 +22,8 @@ ROLE = "split_role"
 #: The attribute in which `LinkSplit` records its `by`.
 RULE = "split_rule"
 LABEL_INDICES = ("edge_label_index", "pos_edge_label_index", "neg_edge_label_index")
+#: These are never attributes of edges, whatever their length.
+NODE_KEYS = frozenset({"x", "ids", "feature_names", "table", "node_id", "n_id", "num_nodes"})
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +40,12 @@ class Relation:
         return _labelled(self.store)
 
     @property
-    def strength(self) -> str:
+    def key(self) -> EdgeType:
+        """`edge_type`, or a name in its place for the one relation of a Data."""
+        return self.edge_type or (self.src.name, "to", self.dst.name)
+
+    @property
+    def meaning(self) -> str:
         """What the edges' numbers are, as in `edge_weight` and `edge_label_rating`."""
         rated = "edge_rating" in self.store or "edge_label_rating" in self.store
         return "rating" if rated else "weight"
@@ -46,7 +53,7 @@ class Relation:
     @property
     def neutral(self) -> float | None:
         """As in `Events`."""
-        return 0.0 if self.strength == "rating" else None
+        return 0.0 if self.meaning == "rating" else None
 
     def index(self, key: str) -> Tensor:
         """The pairs under `key`, as a [2, E] long tensor whose rows exist."""
@@ -74,6 +81,8 @@ class Relation:
         values = values.reshape(count).to(dtype or values.dtype)
         if values.is_floating_point() and not values.isfinite().all():
             raise ValueError(f"`{key}` holds NaN or infinite values. Drop or fill those links.")
+        if dtype is None and not values.is_floating_point():
+            return values.long()  # torch has few operations on unsigned integers.
         return values
 
     def edges(self) -> tuple[Tensor, Tensor | None, Tensor | None]:
@@ -88,7 +97,35 @@ class Relation:
             and np.shape(self.store.get(key))[:1] == (self.src.size,) != (count,)
         )
         time = None if of_nodes else self.column(key, count)
-        return index, self.column(f"edge_{self.strength}", count, torch.float32), time
+        return index, self.column(f"edge_{self.meaning}", count, torch.float32), time
+
+    def edge_keys(self) -> list[str]:
+        """The attributes that have an entry for each edge, besides `edge_index`."""
+        count = self.index("edge_index").size(1)
+        keys = [
+            key
+            for key, value in self.store.items()
+            if isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
+            if len(value) == count and key not in {"edge_index", *NODE_KEYS}
+            if not (self.labelled and "edge_label" in key) and key != "neg_dst"
+        ]
+        if self.edge_type is None and count == self.src.size:
+            # A Data with as many nodes as edges leaves only the name to go by.
+            return [key for key in keys if "edge" in key or key in ("msg", "time")]
+        return keys
+
+    def keep_edges(self, rows: Tensor) -> None:
+        """Keeps these edges with their attributes, in place."""
+        for key in self.edge_keys():
+            self.store[key] = selected(self.store[key], rows)
+        self.store["edge_index"] = self.store["edge_index"][:, rows]
+
+
+def selected(values: Any, rows: Tensor) -> Any:
+    """Some entries of an attribute, which may be a tensor, an array or a list."""
+    if isinstance(values, list | tuple):
+        return [values[row] for row in rows.tolist()]
+    return values[rows.numpy()]
 
 
 def relation_of(data: Data | HeteroData, edge_type: EdgeType | str | None = None) -> Relation:
@@ -122,19 +159,53 @@ def reverses_of(data: HeteroData, edge_type: EdgeType) -> list[EdgeType]:
             return False  # Two relations among the same nodes may well have the same links.
         if f"rev_{other[1]}" in names or other[1].removeprefix("rev_") in names - {other[1]}:
             return False  # Its name pairs it with a third relation.
-        ours, theirs = (_index(data[key], "edge_index") for key in (edge_type, other))
-        if ours.numel() == 0 or theirs.numel() == 0:
-            return ours.numel() == theirs.numel()
-        width = int(max(ours.max(), theirs.max())) + 1
-        ours, theirs = encode(ours, width), encode(theirs.flip(0), width)
-        if ours.equal(theirs):
+        edges, backwards = _index(data[edge_type], "edge_index"), _index(data[other], "edge_index")
+        if _same_pairs(edges, backwards.flip(0)):
             return True
-        # A split that forgot the reverse relation leaves extra links in it.
-        forgot = _labelled(data[edge_type]) and not hasattr(data, ROLE)
-        return bool(np.isin(ours, theirs).all() and (forgot or np.isin(theirs, ours).all()))
+        return not hasattr(data, ROLE) and _was_forgotten(data[edge_type], backwards.flip(0))
 
     opposite = (key for key in _linked(data) if (key[0], key[2]) == (dst, src))
     return [other for other in opposite if other != edge_type and reverses(other)]
+
+
+def derived_from(data: HeteroData, edge_type: EdgeType) -> list[EdgeType]:
+    """The relations that `AddMetaPaths` has built from a relation, and so from its test links."""
+    sources = [edge_type, *reverses_of(data, edge_type)]
+    derived: list[EdgeType] = []
+    for key, metapath in data.stores[0].get("metapath_dict", {}).items():
+        names = {name for source in sources + derived for name in (source, source[::2])}
+        if key in data.edge_types and not names.isdisjoint(map(tuple, metapath)):
+            derived += [key, *reverses_of(data, key)]
+    return derived
+
+
+def _same_pairs(first: Tensor, second: Tensor) -> bool:
+    if first.equal(second) or first.numel() == 0 or second.numel() == 0:
+        return first.numel() == second.numel()
+    return torch.equal(*_distinct_keys(first, second))
+
+
+def _was_forgotten(store: Any, pairs: Tensor) -> bool:
+    """Whether the pairs are the whole relation that `RandomLinkSplit` has made this part of.
+
+    Then they are its edges, its labelled links, and at most a quarter more for the test part.
+    """
+    if "pos_edge_label_index" in store:
+        labelled = _index(store, "pos_edge_label_index")
+    elif "edge_label_index" in store and np.ndim(store.get("edge_label")) == 1:
+        labelled = _index(store, "edge_label_index")[:, _tensor(store, "edge_label") != 0]
+    else:
+        return False
+    part = torch.cat([_index(store, "edge_index"), labelled], dim=1)
+    if part.numel() == 0 or pairs.numel() == 0:
+        return False
+    ours, theirs = _distinct_keys(part, pairs)
+    return len(ours) >= 0.75 * len(theirs) and bool(np.isin(ours, theirs).all())
+
+
+def _distinct_keys(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
+    width = int(max(first.max(), second.max())) + 1
+    return unique(encode(first, width)), unique(encode(second, width))
 
 
 def _choose(data: HeteroData) -> EdgeType:
@@ -197,12 +268,13 @@ def _nodes(name: str, store: Any, rows: list[Tensor]) -> Nodes:
 
 
 def _pyg_count(store: Any) -> int | None:
-    """PyG's number of nodes, unless it warns that it is guessing, which overlooks the labels."""
-    with warnings.catch_warnings(action="error", category=UserWarning):
-        try:
-            return store.num_nodes if store else None
-        except UserWarning:
-            return None
+    """PyG's number of nodes, unless it would guess from the edges, and overlook the labels."""
+    for key, value in store.items():
+        of_nodes = key in N_KEYS or "node" in key or key in ("adj", "adj_t")
+        sized = isinstance(value, EdgeIndex) and any(value.sparse_size())
+        if key == "num_nodes" or sized or (of_nodes and isinstance(value, Tensor | np.ndarray)):
+            return store.num_nodes
+    return None
 
 
 def _indices(store: Any) -> list[Tensor]:

@@ -1,0 +1,1 @@
+"""Reads PyG objects as a schema and events, and writes splits back into such objects."""
