@@ -89,10 +89,7 @@ class Kernel:
 
     def _send(self, sign: Sign, pairs: Pairs, value: Tensor, factor: float) -> None:
         for half in pairs.halves(value * factor):
-            if self.compiled and "messages" not in vars(self):  # Spares a matrix of zeros.
-                self.messages = self.hop(half, self.right)
-            else:
-                self.messages.add_(self.hop(half, self.right))
+            self.messages.add_(self.hop(half, self.right))
         if self.observer:
             self.observer.entries(sign, pairs.src, pairs.dst, value)
 

@@ -11,7 +11,7 @@ from torch import Generator, Tensor
 from pyg_jp.nn import sampling
 from pyg_jp.nn.graph import Graph
 from pyg_jp.nn.kernel import Block, Kernel, Neighbourhoods, Sign
-from pyg_jp.ops import blocks
+from pyg_jp.ops import blocks, dense
 from pyg_jp.ops.pairs import Pairs
 from pyg_jp.ops.sparse import Matrix, Pattern
 
@@ -23,6 +23,16 @@ def attract(kernel: Kernel, pairs: Pairs) -> Tensor:
     scores = kernel.scores(pairs)
     kernel.pull(pairs, pairs.weight * torch.sigmoid(-scores))
     return -(pairs.weight * F.logsigmoid(scores)).sum()
+
+
+def attract_links(kernel: Kernel, graph: Graph) -> Tensor:
+    """``attract`` for all of a graph's links, compiled, with nothing in memory for each."""
+    if kernel.observer:
+        attract(kernel.for_observer(), graph.pairs)
+    matrix = graph.symmetric
+    pattern = matrix.pattern
+    entries = pattern.ptr, pattern.row, pattern.col, matrix.value
+    return dense.pull(*entries, kernel.right, kernel.signs, kernel.messages) / 2
 
 
 def repel(kernel: Kernel, pairs: Pairs, neg_weight: float = 1.0, sign: Sign = "-") -> Tensor:
@@ -128,7 +138,7 @@ def softmax(
         if kernel.observer:
             _push_softmax(kernel.for_observer(), groups, weights, own, mean.dtype)
         selves = graph.derived("selves", lambda: _selves(graph))
-        others = _push_compiled(kernel, groups, selves, weights, own)
+        others = _push_compiled(kernel, groups, selves, weights, own, dtype == torch.bfloat16)
     else:
         others = _push_softmax(kernel, groups, weights, own, dtype)
     total = torch.logaddexp(others, own)
@@ -158,9 +168,11 @@ def _push_compiled(
     excluded: Pattern | None,
     weights: Tensor,
     own: Tensor | None = None,
+    half: bool = False,
 ) -> Tensor:
     nodes = groups.src, groups.dst, groups.sizes
-    return blocks.push(kernel.right, kernel.signs, *nodes, excluded, weights, own, kernel.messages)
+    rows = kernel.right, kernel.signs
+    return blocks.push(*rows, *nodes, excluded, weights, own, kernel.messages, half)
 
 
 def _blocks(

@@ -40,8 +40,7 @@ class JustPropagate(LightGCN):
             (``"fixed"``), every non-link (``"all"``), or all within random ``"groups"``.
         missing: With ``negatives="all"``, the share of true links that the graph is taken to lack.
         group_size: The destinations in one group, of the softmax loss or of negatives.
-        half_precision: Scores a softmax's groups in bfloat16 where torch computes them, as for
-            processes that share a fit, and every CPU is faster that way.
+        half_precision: Trains a softmax in groups with bfloat16, on a CPU where that is faster.
         negative_dims: Counts this many dimensions negatively, so that unlike nodes can link.
         bias, bias_decay: Adds ``b_u + b_v`` to each score, with a weight decay of its own.
         features: A dense or sparse row for each node. Then ``X = embedding.weight + features @

@@ -14,7 +14,7 @@ from pyg_jp.nn.kernel import Kernel
 from pyg_jp.nn.score import alone
 from pyg_jp.ops.checks import check_choice, check_count, check_number
 from pyg_jp.ops.keys import locate
-from pyg_jp.ops.pairs import BothWays, Pairs
+from pyg_jp.ops.pairs import Pairs
 from pyg_jp.ops.topk import fast_dtype
 
 LOSSES = ("logistic", "bpr", "softmax")
@@ -77,12 +77,14 @@ class Objective:
             links = batch or graph.pairs
             return losses.bpr(kernel, links, negatives or self._draw(graph, links, generator))
         if kernel.compiled and batch is None and conv.method.c3 == 0:
-            positives: Pairs = BothWays.of(graph.symmetric)
+            loss = losses.attract_links(kernel, graph)
+            mass = graph.degree.sum() / 2
         else:
             positives = weights.positive(conv.method, graph, batch, generator)
-        loss = losses.attract(kernel, positives)
+            loss = losses.attract(kernel, positives)
+            mass = positives.weight.sum()
         if negatives is None and self.negatives in ("all", "groups"):
-            shared = kernel, graph, positives.weight.sum(), conv.neg_weight
+            shared = kernel, graph, mass, conv.neg_weight
             if self.negatives == "all":
                 return loss + losses.repel_all(*shared, self.missing)
             return loss + losses.repel_groups(*shared, self.group_size, generator)
@@ -92,7 +94,7 @@ class Objective:
         )
 
     def _score_dtype(self, graph: Graph, kernel: Kernel) -> torch.dtype:
-        """The type for groups' scores in torch. Drawing groups is far noisier than rounding."""
+        """The type for groups' products. Drawing groups is far noisier than rounding."""
         z = kernel.right
         count = sampling.group_count(len(graph.destinations), self.group_size)
         if not (self.half_precision and count > 1 and z.is_cpu):

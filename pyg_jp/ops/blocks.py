@@ -17,6 +17,7 @@ from pyg_jp.ops.dense import flat
 from pyg_jp.ops.jit import Floats, Int, Ints, Longs, OutFloats, helper, in_parts, kernel
 from pyg_jp.ops.simd import (
     NARROW,
+    PAIRS,
     WIDE,
     exp_difference,
     item,
@@ -28,6 +29,7 @@ from pyg_jp.ops.simd import (
     zeros,
 )
 from pyg_jp.ops.sparse import Pattern
+from pyg_jp.ops.tiles import clear, copy, multiply_add, request
 
 #: Few groups are cut into about this many blocks, so that threads can share them. The cut is the
 #: same for any number of threads, and so is the result.
@@ -65,6 +67,7 @@ def push(
     weight: Tensor,
     rival: Tensor | None,
     messages: Tensor,
+    half: bool = False,
 ) -> Tensor:
     """Subtracts ``(K + Kᵀ) right`` from ``messages``, for ``K = weight * σ(S)`` within groups.
 
@@ -76,6 +79,7 @@ def push(
         src, dst: A group in each row. No node is in one of them twice, except as padding.
         sizes: Each group's destinations before its padding. Sources that pad have weight 0.
         excluded: The pairs to leave out.
+        half: Multiplies in bfloat16, if the processor can.
     """
     count, height = src.shape
     parts = max(min(-(-BLOCKS // count), height // LEAST_HEIGHT), 1)
@@ -97,7 +101,7 @@ def push(
     def run(first: int, number: int) -> None:
         def some(start: int, stop: int) -> None:
             blocks = first + start, first + stop
-            _push(*given, *blocks, *out, waiting[start * area :], *_scratch(shape))
+            _push(*given, *blocks, *out, waiting[start * area :], *_scratch(shape, half))
 
         in_parts(some, number, cost=tall * area // 64)
         _deliver(waiting, *groups[1:], tuple(shape), first, first + number, out[0])
@@ -117,10 +121,11 @@ def _masks(excluded: Pattern | None, dst: Tensor, sizes: Tensor, nodes: int) -> 
     return [flat(excluded.ptr.long()), flat(excluded.col.int()), place_of]
 
 
-def _scratch(shape: Shape) -> list[np.ndarray]:
+def _scratch(shape: Shape, half: bool) -> list[np.ndarray]:
     """The last arguments of ``_push``, each beginning on a cache line."""
     sizes = [shape.breadth * shape.padded, shape.breadth * WIDE, *[shape.padded * WIDE] * 3]
     sizes += [WIDE] * 3
+    sizes.append(RUN * max(shape.padded, RUN) if half and PAIRS else 0)
     space = flat(memory.empty(1, sum(sizes), torch.float32))
     space.fill(0)
     return np.split(space, np.cumsum(sizes[:-1]))
@@ -128,68 +133,6 @@ def _scratch(shape: Shape) -> list[np.ndarray]:
 
 def _round_up(number: int, unit: int) -> int:
     return -(-number // unit) * unit
-
-
-_rounded = helper(_round_up)
-
-
-def _multiplying(lanes: int):  # type: ignore[no-untyped-def]
-    @helper
-    def four_rows(c: tuple, a: tuple, b: tuple, row: int, column: int, depth: int) -> None:
-        out, at, step = c
-        left, first, down, across = a
-        right, second, stride = b
-        at += row * step + column
-        first += row * down
-        second += column
-        sum0 = load(out, at, lanes)
-        sum1 = load(out, at + step, lanes)
-        sum2 = load(out, at + 2 * step, lanes)
-        sum3 = load(out, at + 3 * step, lanes)
-        for _ in range(depth):
-            vector = load(right, second, lanes)
-            sum0 = sum0 + item(left, first) * vector
-            sum1 = sum1 + item(left, first + down) * vector
-            sum2 = sum2 + item(left, first + 2 * down) * vector
-            sum3 = sum3 + item(left, first + 3 * down) * vector
-            first += across
-            second += stride
-        store(out, at, sum0)
-        store(out, at + step, sum1)
-        store(out, at + 2 * step, sum2)
-        store(out, at + 3 * step, sum3)
-
-    return four_rows
-
-
-_wide_rows, _narrow_rows = _multiplying(WIDE), _multiplying(NARROW)
-
-
-@helper
-def _add_product(c: tuple, a: tuple, b: tuple, height: int, depth: int, width: int) -> None:
-    """``C += A B``, in whole vectors and fours of rows.
-
-    Each matrix is an array, its first entry and its step down a row. A also has a step across.
-    """
-    wide = width // WIDE * WIDE
-    for row in range(0, height, 4):
-        for column in range(0, wide, WIDE):
-            _wide_rows(c, a, b, row, column, depth)
-        for column in range(wide, width, NARROW):
-            _narrow_rows(c, a, b, row, column, depth)
-
-
-@helper
-def _clear(array: OutFloats, start: int, length: int) -> None:
-    for at in range(start, start + length, NARROW):
-        store(array, at, zeros(NARROW))
-
-
-@helper
-def _copy(source: Floats, start: int, target: OutFloats, at: int, length: int) -> None:
-    for k in range(0, length, NARROW):
-        k = min(k, length - NARROW)  # The last vector may overlap the one before.
-        store(target, at + k, load(source, start + k, NARROW))
 
 
 @helper
@@ -213,7 +156,7 @@ def _squash(scores: OutFloats, size: int, products: OutFloats, sums: OutFloats) 
 
     That is ``max(s, 0) + log(1 + exp(-|s|))``. A product spares all logarithms of a run but one.
     """
-    _clear(sums, 0, WIDE)
+    store(sums, 0, zeros(WIDE))
     for first in range(0, size, RUN):
         total = load(sums, 0, WIDE)
         product = zeros(WIDE) + 1
@@ -256,6 +199,7 @@ def _push(
     highest: OutFloats,
     sums: OutFloats,
     scale: OutFloats,
+    packed: OutFloats,
 ) -> None:
     """``scores``, ``src_columns`` and ``to_src`` have a lane for each source."""
     height, breadth, parts, tall, width, padded = shape
@@ -264,16 +208,17 @@ def _push(
         group = block // parts
         size = sizes[group]
         area = (block - start) * breadth * padded
-        _clear(to_dst, area, breadth * padded)
+        clear(to_dst, area, breadth * padded)
         for j in range(size):
-            _copy(right, dst[group * breadth + j] * width, dst_rows, j * padded, width)
+            copy(right, dst[group * breadth + j] * width, dst_rows, j * padded, width)
+        clear(dst_rows, size * padded, size % 2 * padded)
 
         top = group * height + block % parts * tall
         bottom = min(top + tall, (group + 1) * height)
         for first in range(top, bottom, WIDE):
             count = min(WIDE, bottom - first)
             for lane in range(count):
-                _copy(right, src[first + lane] * width, src_rows, lane * padded, width)
+                copy(right, src[first + lane] * width, src_rows, lane * padded, width)
                 for k in range(len(signs)):
                     value = item(src_rows, lane * padded + k) * item(signs, k)
                     src_columns[np.uint64(k * WIDE + lane)] = value
@@ -281,9 +226,15 @@ def _push(
                     src_columns[(width - 2) * WIDE + lane] = src_rows[lane * padded + width - 1]
                     src_columns[(width - 1) * WIDE + lane] = 1
 
-            _clear(scores, zero, _rounded(size, 4) * WIDE)
-            factors = (dst_rows, zero, padded, one), (src_columns, zero, lanes)
-            _add_product((scores, zero, lanes), *factors, size, width, count)
+            clear(src_rows, count * padded, count % 2 * padded)
+            for lane in range(count):
+                request(messages, src[first + lane] * width, width)
+
+            for j in range(0, size, RUN):
+                run = min(RUN, size - j)
+                clear(scores, j * WIDE, (run + 3) // 4 * 4 * WIDE)
+                factors = (dst_rows, j * padded, padded, one), (src_columns, zero, lanes)
+                multiply_add((scores, j * WIDE, lanes), *factors, run, width, count, packed)
             for lane in range(count if len(place_of) else 0):
                 node = src[first + lane]
                 for entry in range(excluded_ptr[node], excluded_ptr[node + 1]):
@@ -306,13 +257,14 @@ def _push(
             for lane in range(count):
                 for at in range(lane * padded, (lane + 1) * padded, NARROW):
                     store(src_rows, at, load(src_rows, at, NARROW) * scale[lane])
-            _clear(to_src, zero, padded * WIDE)
+            clear(to_src, zero, padded * WIDE)
             for j in range(0, size, RUN):
                 run = min(RUN, size - j)
                 factors = (dst_rows, j * padded, one, padded), (scores, j * WIDE, lanes)
-                _add_product((to_src, zero, lanes), *factors, width, run, count)
+                multiply_add((to_src, zero, lanes), *factors, width, run, count, packed)
                 factors = (scores, j * WIDE, lanes, one), (src_rows, zero, padded)
-                _add_product((to_dst, area + j * padded, padded), *factors, run, count, width)
+                target = to_dst, area + j * padded, padded
+                multiply_add(target, *factors, run, count, width, packed)
             for lane in range(count):
                 if weight[first + lane] != 0:  # Padding names a node that another thread may hold.
                     row = src[first + lane] * width
@@ -328,6 +280,7 @@ def _deliver(
     for block in range(start, stop):
         group = block // parts
         for j in range(sizes[group]):
+            request(out, dst[min(group * breadth + j + 8, len(dst) - 1)] * width, width)
             row = dst[group * breadth + j] * width
             at = ((block - start) * breadth + j) * padded
             for k in range(width):

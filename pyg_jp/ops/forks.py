@@ -7,18 +7,21 @@ import ctypes
 import os
 import sys
 from collections.abc import Callable
+from functools import cache
 
 #: OpenMP's ``omp_pause_soft``: threads may end, and all settings stay.
 _SOFT = 1
 
+_library = cache(ctypes.CDLL)
+
 
 def make_safe() -> None:
     if hasattr(os, "register_at_fork"):
-        os.register_at_fork(before=_end_pool, after_in_child=_avoid_pool)
+        os.register_at_fork(before=end_pool, after_in_child=_avoid_pool)
 
 
-def _end_pool() -> None:
-    """Parent and child then each start a new pool when they need one."""
+def end_pool() -> None:
+    """Ends the calling thread's pool. torch starts a new one when it next needs it."""
     pause = _pause()
     if pause:
         pause(_SOFT)
@@ -34,4 +37,4 @@ def _pause() -> Callable[[int], int] | None:
     """From the runtime that torch is linked to, if torch is imported."""
     if "torch._C" not in sys.modules:
         return None
-    return getattr(ctypes.CDLL(sys.modules["torch._C"].__file__), "omp_pause_resource_all", None)
+    return getattr(_library(sys.modules["torch._C"].__file__), "omp_pause_resource_all", None)

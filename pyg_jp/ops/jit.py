@@ -8,7 +8,7 @@ import sys
 import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, wraps
+from functools import cache, partial, wraps
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -16,6 +16,8 @@ import numba
 import numpy as np
 import torch
 from numba.core import event, types
+
+from pyg_jp.ops.forks import end_pool
 
 Result = TypeVar("Result")
 
@@ -35,9 +37,13 @@ Floats = Annotated[np.ndarray, reads(types.float32)]
 OutInts = Annotated[np.ndarray, types.int32[::1]]
 OutLongs = Annotated[np.ndarray, types.int64[::1]]
 OutFloats = Annotated[np.ndarray, types.float32[::1]]
+OutDoubles = Annotated[np.ndarray, types.float64[::1]]
 
-#: For what kernels call. Keep it in their file, as only a change to that renews their cache.
-helper = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True)
+#: Kernels allocate nothing, so they can do without numba's counting of references, which is slow.
+_compile = partial(numba.njit, no_cfunc_wrapper=True, error_model="numpy", _nrt=False)
+#: For what kernels call: a helper is copied into each caller, and a routine is not.
+helper = _compile(no_cpython_wrapper=True, forceinline=True)
+routine = _compile(no_cpython_wrapper=True)
 
 
 def kernel(function: Callable[..., Result]) -> Callable[..., Result]:
@@ -52,7 +58,7 @@ def kernel(function: Callable[..., Result]) -> Callable[..., Result]:
         parameters = inspect.signature(function).parameters.values()
         signature = tuple(one.annotation.__metadata__[0] for one in parameters)
         function.__qualname__ = f"{function.__name__}_{_edition():x}"  # Names its cached files.
-        dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, error_model="numpy")(function)
+        dispatcher = _compile(nogil=True)(function)
         try:
             dispatcher.enable_caching()
         except RuntimeError:  # No folder is writable.
@@ -95,6 +101,7 @@ def _piece_count(cost: int) -> int:
 
 
 def _run(work: Callable[[int, int], Result], cuts: list[int]) -> list[Result]:
+    end_pool()  # OpenMP's idle threads would spin on these cores for some milliseconds.
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
         return list(pool.map(work, cuts[:-1], cuts[1:]))
 
@@ -102,7 +109,7 @@ def _run(work: Callable[[int, int], Result], cuts: list[int]) -> list[Result]:
 @cache
 def _edition() -> int:
     """numba renews a kernel when its own file changes, but not for the files that it builds on."""
-    files = (Path(__file__).with_name(name) for name in ("jit.py", "simd.py"))
+    files = (Path(__file__).with_name(name) for name in ("jit.py", "simd.py", "tiles.py"))
     return zlib.crc32(b"".join(file.read_bytes() for file in files))
 
 

@@ -46,22 +46,6 @@ class Pairs:
         return Pattern(row, self.src[order], (self.size, self.size)), order
 
 
-@dataclass(frozen=True, eq=False)
-class BothWays(Pairs):
-    """The entries of a symmetric matrix, each with half its weight. They need no sorting."""
-
-    pattern: Pattern
-
-    @staticmethod
-    def of(matrix: Matrix) -> "BothWays":
-        pattern = matrix.pattern
-        return BothWays(pattern.row, pattern.col, matrix.value / 2, pattern.shape[0], pattern)
-
-    def halves(self, value: Tensor) -> list[Matrix]:
-        """``C + Cᵀ`` in one, for a ``value`` that is symmetric too."""
-        return [Matrix(self.pattern, 2 * value)]
-
-
 def gathered(left: Tensor, right: Tensor, src: Tensor, dst: Tensor) -> Tensor:
     """``left[src] · right[dst]``, for pairs that are scored once."""
     size = CHUNK[left.device.type] // max(left.size(1), 1) + 1

@@ -16,6 +16,8 @@ _FEATURES = config.CPU_FEATURES or ("" if config.CPU_NAME else codegen.get_host_
 #: Four wide vectors fill half of the registers. A narrow one serves what is left of a row.
 WIDE = 64 if "+avx512f" in _FEATURES else 16
 NARROW = WIDE // 4
+#: Whether the processor multiplies pairs of bfloat16, which does two products in the time of one.
+PAIRS = "+avx512bf16" in _FEATURES
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 
@@ -78,6 +80,19 @@ def item(_: Any, array: Any, offset: Any) -> Any:
     return array.dtype(array, offset), build
 
 
+@intrinsic
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Starts to bring the cache line of ``array.flat[offset]``. Any offset is safe."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _address(context, builder, signature, arguments, ir.IntType(8))
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _INT, _INT, _INT])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, _INT(0), _INT(3), _INT(1)])  # To read, soon, data.
+
+    return types.none(array, offset), build
+
+
 @intrinsic(prefer_literal=True)
 def zeros(_: Any, lanes: Any) -> Any:
     kind = ir.VectorType(_FLOAT, lanes.literal_value)
@@ -95,6 +110,11 @@ def total(_: Any, vector: Any) -> Any:
     return types.float32(vector), build
 
 
+def _spread(builder: Any, number: Any, lanes: int) -> Any:
+    first = builder.insert_element(ir.VectorType(number.type, lanes)(None), number, _INT(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INT, lanes)(None))
+
+
 def _lanewise(operation: Callable[..., Any]) -> Any:
     """A function of two operands, of which at least one is a vector."""
 
@@ -103,15 +123,13 @@ def _lanewise(operation: Callable[..., Any]) -> Any:
         vector = first if isinstance(first, Vector) else second
 
         def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            def spread(value: Any, kind: Any) -> Any:
+            def operand(value: Any, kind: Any) -> Any:
                 if isinstance(kind, Vector):
                     return value
                 number = context.cast(builder, value, kind, types.float32)
-                empty = ir.VectorType(_FLOAT, vector.lanes)(None)
-                one = builder.insert_element(empty, number, _INT(0))
-                return builder.shuffle_vector(one, empty, ir.VectorType(_INT, vector.lanes)(None))
+                return _spread(builder, number, vector.lanes)
 
-            return operation(builder, *map(spread, arguments, signature.args))
+            return operation(builder, *map(operand, arguments, signature.args))
 
         return vector(first, second), build
 
@@ -166,3 +184,63 @@ minimum = _lanewise(lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), x, y))
 where_negative = _lanewise(
     lambda b, x, y: b.select(b.fcmp_ordered("<", x, x.type(0)), y, x.type(1))
 )
+
+
+def _lanes_at(builder: Any, first: Any, second: Any, places: range) -> Any:
+    """Some lanes of two vectors that are laid end to end."""
+    return builder.shuffle_vector(first, second, ir.VectorType(_INT, len(places))(list(places)))
+
+
+def _pack(builder: Any, x: Any, y: Any) -> Any:
+    ints = ir.VectorType(_INT, x.type.count)
+    low, high = (builder.add(builder.bitcast(one, ints), ints(0x8000)) for one in (x, y))
+    pairs = builder.or_(builder.lshr(low, ints(16)), builder.and_(high, ints(-0x10000)))
+    return builder.bitcast(pairs, x.type)
+
+
+def _pack_neighbours(builder: Any, x: Any, y: Any) -> Any:
+    even, odd = (_lanes_at(builder, x, y, range(first, 2 * x.type.count, 2)) for first in (0, 1))
+    return _pack(builder, even, odd)
+
+
+#: Each lane holds a lane of the first and one of the second, rounded to bfloat16.
+pack = _lanewise(_pack)
+#: Each lane holds two neighbours of the vectors laid end to end, rounded to bfloat16.
+pack_neighbours = _lanewise(_pack_neighbours)
+
+
+@intrinsic
+def add_product(_: Any, sums: Any, number: Any, vector: Any) -> Any:
+    """``sums + number * vector``."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        start, factor, others = arguments
+        factors = _spread(builder, factor, sums.lanes)
+        return _call(builder, "fmuladd", start.type, factors, others, start)
+
+    return sums(sums, number, vector), build
+
+
+@intrinsic
+def add_pair_products(_: Any, sums: Any, pair: Any, pairs: Any) -> Any:
+    """``add_product`` for packed operands, which adds both products. Only with ``PAIRS``."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        start, factor, others = arguments
+        floats, ints = ir.VectorType(_FLOAT, 16), ir.VectorType(_INT, 16)
+        kind = ir.FunctionType(floats, [floats, ints, ints])
+        name = "llvm.x86.avx512bf16.dpbf16ps.512"
+        function = cgutils.get_or_insert_function(builder.module, kind, name)
+        factors = _spread(builder, builder.bitcast(factor, _INT), 16)
+        parts = []
+        for first in range(0, sums.lanes, 16):  # The instruction takes one register.
+            lanes = range(first, first + 16)
+            part = builder.bitcast(_lanes_at(builder, others, others, lanes), ints)
+            before = _lanes_at(builder, start, start, lanes)
+            parts.append(builder.call(function, [before, factors, part]))
+        while len(parts) > 1:
+            both = range(2 * parts[0].type.count)
+            parts = [*parts[2:], _lanes_at(builder, parts[0], parts[1], both)]
+        return parts[0]
+
+    return sums(sums, pair, pairs), build

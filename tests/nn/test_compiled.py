@@ -7,7 +7,7 @@ import torch
 from torch.testing import assert_close
 
 from pyg_jp import Graph, JustPropagate
-from pyg_jp.ops import blocks, dense, jit
+from pyg_jp.ops import blocks, dense, jit, simd
 from pyg_jp.ops.sparse import Matrix
 
 KINDS = ["bipartite", "undirected", "directed"]
@@ -54,6 +54,23 @@ def test_a_compiled_step_equals_the_one_in_torch(kind, loss, options, monkeypatc
     expected = stepped(copy.deepcopy(model).double(), graphs[1])
     for ours, theirs in zip(stepped(model, graphs[0]), expected, strict=True):
         assert (ours - theirs).norm() < 1e-5 * theirs.norm()
+
+
+@pytest.mark.skipif(not simd.PAIRS, reason="needs a processor with bfloat16")
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("options", [{"embedding_dim": 64}, {"embedding_dim": 71, "bias": True}])
+def test_compiled_half_precision_is_close_to_the_plain_step(kind, options, monkeypatch):
+    monkeypatch.setattr("pyg_jp.nn.objective.fast_dtype", lambda *_: torch.bfloat16)
+    index, size, weight = links()
+    graph = Graph.from_links(index, size, kind, weight)
+    options = options | {"loss": "softmax", "group_size": 75, "init_std": 0.5, "seed": 0}
+    plain, half = (
+        stepped(JustPropagate(graph.num_nodes, num_layers=1, half_precision=on, **options), graph)
+        for on in (False, True)
+    )
+    for ours, theirs in zip(half, plain, strict=True):
+        assert (ours - theirs).norm() < 3e-3 * theirs.norm()
+    assert not half[1].equal(plain[1])
 
 
 @pytest.mark.parametrize("kind", KINDS)

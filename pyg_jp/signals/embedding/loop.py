@@ -16,7 +16,7 @@ from pyg_jp.evaluation.validation import Validation
 from pyg_jp.nn.graph import Graph
 from pyg_jp.nn.score import alone
 from pyg_jp.ops.checks import DivergenceError
-from pyg_jp.ops.memory import recycling, zeros
+from pyg_jp.ops.memory import empty, recycling, zeros
 from pyg_jp.ops.precision import no_autocast
 from pyg_jp.ops.sharding import Shards
 from pyg_jp.scorers.factors import Factors
@@ -31,6 +31,7 @@ from pyg_jp.signals.embedding.start import smoothed
 BETAS = (0.5, 0.999)
 #: With every non-link as a negative nothing is sampled, and a short memory converges sooner.
 EXACT_BETAS = (0.5, 0.9)
+MOMENTS = ("exp_avg", "exp_avg_sq")
 
 #: Seconds before the progress bar appears, so that short fits show none.
 BAR_DELAY = 0.5
@@ -66,6 +67,7 @@ class Run:
             self.optimizer = torch.optim.Adam(
                 self.parameters.values(), settings.lr, betas, eps=1e-4, fused=True
             )
+            self._start_moments()
         self.progress, self.best = Progress(), Parameters()
         #: While some links are held out, this scales the summed loss to that of all of them.
         self.loss_scale = 1.0
@@ -147,7 +149,7 @@ class Run:
         tensors = {f"best/{name}": value for name, value in self.best.items()}
         for name, parameter in self.parameters.items():
             tensors[name] = parameter
-            for moment in ("exp_avg", "exp_avg_sq") if self.optimizer else ():
+            for moment in MOMENTS if self.optimizer else ():
                 tensors[f"{moment}/{name}"] = self.optimizer.state[parameter][moment]  # type: ignore[union-attr]
         return self.shards.gather(tensors, self.settings.embedding_dim)
 
@@ -159,7 +161,7 @@ class Run:
             if progress.best_value is not None:
                 self.best[name] = tensors[f"best/{name}"]
             if self.optimizer:
-                state = {m: tensors[f"{m}/{name}"].clone() for m in ("exp_avg", "exp_avg_sq")}
+                state = {m: tensors[f"{m}/{name}"].clone() for m in MOMENTS}
                 self.optimizer.state[parameter] = state | {"step": parameter.new_tensor(steps)}
 
     def _step(self, record: bool) -> dict[str, float]:
@@ -213,14 +215,23 @@ class Run:
 
     @torch.no_grad()
     @no_autocast()
+    @recycling()
     def _start(self) -> Parameters:
         """Whole rows, drawn on the CPU, so that every device and sharding has the same start."""
-        settings, generator = self.settings, torch.Generator().manual_seed(self.settings.seed)
-        shape = self.graph.num_nodes, settings.embedding_dim
-        x = torch.randn(shape, generator=generator, dtype=torch.float32).to(self.shards.device)
+        settings = self.settings
+        generator = torch.Generator().manual_seed(settings.seed)
+        x = empty(self.graph.num_nodes, settings.embedding_dim, torch.float32)
+        x = x.normal_(generator=generator).to(self.shards.device)
         if self.links.kind == "bipartite" and settings.method == "auto":
             x = smoothed(x, self.graph, self.model.conv.hop)
         return {"embedding.weight": x.mul_(settings.init_std)}
+
+    def _start_moments(self) -> None:
+        """Adam would make them itself, in memory that takes longer to get."""
+        assert self.optimizer
+        for parameter in self.parameters.values():
+            state = {moment: zeros(parameter.shape, parameter) for moment in MOMENTS}
+            self.optimizer.state[parameter] = state | {"step": parameter.new_zeros(())}
 
     def _assign(self, values: Parameters) -> None:
         for name, value in values.items():

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from pyg_jp.nn.graph import Graph
+from pyg_jp.ops import memory
 from pyg_jp.ops.sparse import Matrix
 
 #: Trips to the users and back. More gain nothing on validation links.
@@ -21,20 +22,31 @@ def smoothed(noise: Tensor, graph: Graph, hop: Callable[[Matrix, Tensor], Tensor
     This is a few steps towards the leading singular vectors of Ã. From noise, the first steps
     would spend every dimension on popularity, so that vector is left out.
     """
-    matrix, sides = graph.normalized("symmetric"), (graph.sources, graph.destinations)
-    to_users, to_items = matrix.block(*sides), matrix.block(*sides[::-1])
-    degree, items = graph.degree[graph.destinations.start :], noise[graph.destinations.start :]
+    matrix = graph.normalized("symmetric")
+    to_users = matrix.block(graph.sources, graph.destinations)
+    to_items = matrix.block(graph.destinations, graph.sources)
+    first = graph.destinations.start
+    degree = graph.degree[first:]
     popularity = F.normalize(degree.sqrt(), dim=0)
+    rows = memory.zeros(noise.shape, noise)
+    items = rows[first:].copy_(noise[first:])
     for _ in range(ROUNDS):
-        items = items.addr(popularity, popularity @ items, alpha=-1)
-        items = _whitened(hop(to_items, hop(to_users, items)))
-        items = F.normalize(items, dim=1, eps=1e-4) * degree[:, None] ** 0.25
-    rows = F.normalize(torch.cat([hop(to_users, items), items]), dim=1, eps=1e-4)
-    return rows.mul_(noise.size(1) ** 0.5).add_(noise, alpha=NOISE)
+        items.addr_(popularity, popularity @ items, alpha=-1)
+        reached = hop(to_items, hop(to_users, items))
+        torch.mm(reached, _whitening(reached), out=items)
+        _rescale(items, degree[:, None] ** 0.25)
+    rows[:first] = hop(to_users, items)
+    _rescale(rows, noise.size(1) ** 0.5)
+    return rows.add_(noise, alpha=NOISE)
 
 
-def _whitened(x: Tensor) -> Tensor:
-    """With orthonormal columns, as far as the graph has that many directions."""
+def _rescale(x: Tensor, length: Tensor | float) -> None:
+    """Gives the rows this length, unless they are next to zero."""
+    x.mul_(length / x.norm(dim=1, keepdim=True).clamp_(min=1e-4))
+
+
+def _whitening(x: Tensor) -> Tensor:
+    """The factor that makes the columns orthonormal, as far as the graph has directions."""
     values, vectors = torch.linalg.eigh((x.T @ x).double())
     scale = values.clamp(min=1e-4 * max(float(values[-1]), 1)).rsqrt()
-    return x @ (vectors * scale @ vectors.T).to(x.dtype)
+    return (vectors * scale @ vectors.T).to(x.dtype)
