@@ -16,6 +16,7 @@ import numba
 import numpy as np
 import torch
 from numba.core import event, types
+from numba.core.compiler_lock import global_compiler_lock
 
 from pyg_jp.ops.forks import end_pool
 
@@ -53,19 +54,16 @@ def kernel(function: Callable[..., Result]) -> Callable[..., Result]:
     folder, or where ``NUMBA_CACHE_DIR`` says.
     """
 
+    function.__qualname__ += f"_{_edition():x}"  # Which names its files in the cache.
+    dispatcher = _compile(nogil=True)(function)
+
     @cache
     def compiled() -> Callable[..., Result]:
         parameters = inspect.signature(function).parameters.values()
         signature = tuple(one.annotation.__metadata__[0] for one in parameters)
-        function.__qualname__ = f"{function.__name__}_{_edition():x}"  # Names its cached files.
-        dispatcher = _compile(nogil=True)(function)
-        try:
-            dispatcher.enable_caching()
-        except RuntimeError:  # No folder is writable.
-            _notify("; set NUMBA_CACHE_DIR to a writable folder to keep them")
-        with event.install_listener("numba:compile", _Notice()):
-            dispatcher.compile(signature)
-        dispatcher.disable_compile()
+        with global_compiler_lock:  # Several threads may make the first call.
+            if not dispatcher.signatures:
+                _load(dispatcher, signature)
         return dispatcher
 
     @wraps(function)
@@ -73,6 +71,16 @@ def kernel(function: Callable[..., Result]) -> Callable[..., Result]:
         return compiled()(*arguments)
 
     return call
+
+
+def _load(dispatcher: Any, signature: tuple) -> None:
+    try:
+        dispatcher.enable_caching()
+    except RuntimeError:  # No folder is writable.
+        _notify("; set NUMBA_CACHE_DIR to a writable folder to keep them")
+    with event.install_listener("numba:compile", _Notice()):
+        dispatcher.compile(signature)
+    dispatcher.disable_compile()
 
 
 def in_pieces(work: Callable[[int, int], Result], cost: np.ndarray) -> list[Result]:
@@ -101,9 +109,23 @@ def _piece_count(cost: int) -> int:
 
 
 def _run(work: Callable[[int, int], Result], cuts: list[int]) -> list[Result]:
+    """The calling thread takes pieces too, since it can begin at once."""
+    pieces = range(len(cuts) - 1)
+    waiting = iter(pieces)
+    results = {}
+
+    def take_pieces() -> None:
+        for piece in waiting:
+            results[piece] = work(cuts[piece], cuts[piece + 1])
+
     end_pool()  # OpenMP's idle threads would spin on these cores for some milliseconds.
-    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        return list(pool.map(work, cuts[:-1], cuts[1:]))
+    others = min(torch.get_num_threads(), len(pieces)) - 1
+    with ThreadPoolExecutor(others) as pool:
+        helpers = [pool.submit(take_pieces) for _ in range(others)]
+        take_pieces()
+    for one in helpers:
+        one.result()  # Raises its error, if it had one.
+    return [results[piece] for piece in pieces]
 
 
 @cache
