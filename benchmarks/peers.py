@@ -41,6 +41,13 @@ def ours(train: HeteroData, **settings: Any) -> pd.DataFrame:
     return LinkPredictor(**settings).fit(train).recommend(k=20)
 
 
+def numbered(graph: HeteroData) -> HeteroData:
+    """Without its ids, so that every method's lists hold row numbers."""
+    for store in graph.node_stores:
+        store.pop("ids", None)
+    return graph
+
+
 def implicit_als(train: HeteroData, **settings: Any) -> pd.DataFrame:
     known = sp.csr_matrix(matrix_of(links_of(train)))
     model, users = als(known, factors=64, **settings), np.arange(known.shape[0])
@@ -115,12 +122,12 @@ def race(train: HeteroData, test: HeteroData, device: str) -> pd.DataFrame:
 
 
 def main() -> None:
-    arguments = parser(__doc__, dict.fromkeys(["Gowalla", "LastFM"]))
+    arguments = parser(__doc__, dict.fromkeys(["Gowalla", "CiteULike", "Beauty", "LastFM"]))
     arguments.add_argument("--device", default="cpu", help="for ours; the peers use the CPU")
     arguments.add_argument("--out", type=Path, default=Path("build/benchmark"))
     options = arguments.parse_args()
     for name in options.only:
-        table = race(*GRAPHS[name](options.root, 0), options.device)
+        table = race(*map(numbered, GRAPHS[name](options.root, 0)), options.device)
         show(name, table.assign(over_als=table.seconds / table.seconds["ALS, 15 iterations"]))
         options.out.mkdir(parents=True, exist_ok=True)
         plot(table, name).savefig(options.out / f"{name}.png")

@@ -42,7 +42,7 @@ def measure(name: str, folder: Path, seed: int, options: Any) -> dict[tuple[str,
     seconds, predictor = timed(lambda: LinkPredictor(seed=seed, directed=directed).fit(train))
     links, scorers = predictor.links, {"ours": predictor.fitted.scorer}
     if not options.ours:
-        scorers |= {baseline: Baseline(baseline, links) for baseline in BASELINES}
+        scorers |= {baseline: Baseline(baseline, links, None) for baseline in BASELINES}
         scorers["item filter"] = tuned_filter(links, k)
     report, row = (
         Report(decode_held_out(test, predictor.fitted.schema, links), links, [k]),

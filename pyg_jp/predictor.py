@@ -15,11 +15,9 @@ from pyg_jp.checkpoints.autosave import Autosave
 from pyg_jp.checkpoints.checkpoint import Checkpoint
 from pyg_jp.checkpoints.journal import Journal, turn
 from pyg_jp.data.pyg.decoding import decode_first, decode_pairs, decode_update
-from pyg_jp.data.pyg.held_out import decode_held_out, refuse_removed
+from pyg_jp.data.pyg.held_out import decode_held_out
 from pyg_jp.data.pyg.layouts import AnyData
-from pyg_jp.data.sampling import with_non_links
 from pyg_jp.evaluation.baselines import BASELINES, Baseline
-from pyg_jp.evaluation.report import Report
 from pyg_jp.evaluation.validation import CustomMetric, validation_of
 from pyg_jp.model import tuning
 from pyg_jp.model.defaults import choose
@@ -28,6 +26,7 @@ from pyg_jp.model.updating import Update
 from pyg_jp.nn.method import Method
 from pyg_jp.ops.checks import check_count
 from pyg_jp.ops.sharding import Shards, checked_device
+from pyg_jp.serving.evaluate import report_of, result_of
 from pyg_jp.serving.recommender import PathLike, Recommender, read_checkpoint
 from pyg_jp.settings import checked_names, takes_settings
 from pyg_jp.signals.embedding.history import History
@@ -179,16 +178,36 @@ class LinkPredictor(Recommender):
         non_links: int = 0,
         max_sources: int | None = None,
         novelty: float = 0.0,
+        candidates: Any = None,
+        exclude: Any = None,
+        intervals: bool = False,
     ) -> Any:
         """A dict of metrics on a split's held-out links, or on a plain graph of later links.
+
+        ``recall@k``, ``ndcg@k``, ``precision@k``, ``map@k``, ``hit_ratio@k`` and ``mrr@k`` are
+        PyG's, as means over the sources with a held-out like. An undirected link counts at both
+        ends. ``coverage@k`` is the share of the destinations that are listed, and ``popularity@k``
+        their mean number of likes. If some sources have no training link, ``known_`` and ``new_``
+        keys tell the two groups apart. A source with an unknown id gets the popular list, and
+        counts only there.
+
+        With negatives there are ``auc`` and ``ap``, and OGB's ``mrr`` and ``hits@k``. Those two
+        rank a link among its own negatives if it has some, as in ``neg_dst``, and else among all.
+        ``sign_auc`` compares likes with dislikes. The other keys are counts.
+
+        A link that was trained on is refused. A later repeat of one is left out with a warning.
 
         Args:
             k: The length of the lists, or several lengths.
             baselines: Gives a DataFrame with a row for the model, and one for each heuristic or
-                for those named.
+                for those named. They ignore weights. For users and items they count three links.
             non_links: Draws this many for AUC and its like, if the split has none.
             max_sources: Ranks for a random sample of this many sources, to save time.
             novelty: As in ``recommend``.
+            candidates: As in ``recommend``. Links that no list may hold are left out.
+            exclude: Likewise, or a graph of further known links, such as the validation week.
+            intervals: Adds each metric's 95% interval, as keys that end in ``_low`` and
+                ``_high``. With baselines, a row ``difference`` has the lead over the best one.
         """
         ks = list(k) if isinstance(k, Sequence) else [k]
         for one in ks or [0]:
@@ -196,17 +215,12 @@ class LinkPredictor(Recommender):
         check_count("non_links", non_links)
         check_count("max_sources", 1 if max_sources is None else max_sources, least=1)
         fitted = self.fitted
-        held = decode_held_out(split, fitted.schema, fitted.links)
-        if fitted.removed is not None:
-            refuse_removed(held, fitted.removed)
-        generator = torch.Generator().manual_seed(fitted.settings.seed)
-        report = Report(with_non_links(held, non_links, generator), fitted.links, ks, max_sources)
-        result = report(fitted.novel(novelty))
-        if not baselines:
-            return result
-        names = BASELINES if baselines is True else baselines
-        others = {name: report(Baseline(name, fitted.links)) for name in names}
-        return pd.DataFrame.from_dict({"model": result} | others, orient="index")
+        lists = {"candidates": candidates, "exclude": exclude, "max_sources": max_sources}
+        report = report_of(fitted, split, ks, non_links=non_links, **lists)
+        measures = {"model": report.measure(fitted.novel(novelty))}
+        for name in BASELINES if baselines is True else baselines or ():
+            measures[name] = report.measure(Baseline(name, fitted.links))
+        return result_of(measures, report.counts(), intervals)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Writes one file without pickle, whole or not at all. It replaces only a checkpoint.

@@ -18,7 +18,7 @@ def _setting(default: T, meaning: str) -> T:
 
 @dataclass(frozen=True)
 class Settings:
-    """The keywords of ``LinkPredictor``. ``training.defaults`` fits those left out to a graph."""
+    """The keywords of ``LinkPredictor``. ``model.defaults`` fits those left out to a graph."""
 
     method: str | Method = _setting(
         "auto",
@@ -44,6 +44,9 @@ class Settings:
         '"paths", "popularity", "features", "relations" and "recency".',
     )
     neighbours: int = _setting(64, "The most similar destinations that paths keep for each.")
+    network: bool = _setting(
+        True, "Adds a small network to the sum of the signals, if it gains on held-out links."
+    )
     neutral_rating: float | None = _setting(
         None, "The rating that is neither a like nor a dislike. By default the middle of the scale."
     )
@@ -81,6 +84,7 @@ class Settings:
         check_choice("optimizer", self.optimizer, ("adam", "sgd"))
         check_choice("bias", self.bias, (False, True))
         check_choice("half_precision", self.half_precision, (False, True))
+        check_choice("network", self.network, (False, True))
         check_choice("directed", self.directed, (False, True))
         check_count("embedding_dim", self.embedding_dim, least=1, most=2**16)
         check_count("negative_dims", self.negative_dims, most=self.embedding_dim)

@@ -3,6 +3,7 @@
 from pyg_jp.analysis.kernel import StepMatrices, step_matrices
 from pyg_jp.analysis.plots import plot_comparison, plot_training, plot_validation
 from pyg_jp.analysis.propagation import balance, reach
+from pyg_jp.analysis.report import plot_report
 from pyg_jp.analysis.studies import ablation, compare, initial_scales, normalizations
 
 __all__ = [
@@ -13,6 +14,7 @@ __all__ = [
     "initial_scales",
     "normalizations",
     "plot_comparison",
+    "plot_report",
     "plot_training",
     "plot_validation",
     "reach",

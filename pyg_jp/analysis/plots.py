@@ -26,7 +26,7 @@ _SUBSTEPS = {
 }
 _NOT_METRICS = {"step", "seconds", "loss", "k_pos", "k_neg", "norm", *_SUBSTEPS}
 #: Users' labels are plain text, even with dollar signs or underscores in them.
-_PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
+PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 
 def plot_training(histories: Histories) -> Figure:
@@ -35,7 +35,7 @@ def plot_training(histories: Histories) -> Figure:
     for label, frame in frames.items():
         if "k_pos" not in frame:
             raise ValueError(f"the history {label!r} has no kernels; fit with record=True")
-    figure = _figure(9, 3.8)
+    figure = figure_of(9, 3.8)
     kernel, norm, substeps = figure.subplots(1, 3)
     for frame in frames.values():
         kernel.plot(frame["step"], frame["k_pos"])
@@ -43,15 +43,15 @@ def plot_training(histories: Histories) -> Figure:
     kernel.set(title="(a) Positive kernel", xlabel="step", ylabel="mean of K+", ylim=(0, None))
     norm.set(title="(b) Embeddings", xlabel="step", ylabel="Frobenius norm of X", ylim=(0, None))
     below = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.2)}  # Curves fill the panels.
-    _legend(kernel, frames, **below)
-    _legend(norm, frames, **below)
+    legend_of(kernel, frames, **below)
+    legend_of(norm, frames, **below)
 
     label, frame = list(frames.items())[-1]
     for number, column in enumerate(_SUBSTEPS):  # Colours go on from those of the histories.
         substeps.plot(frame["step"], frame[column], color=f"C{len(frames) + number}")
     substeps.set(title="(c) Substeps", xlabel="step", ylabel="Frobenius norm", ylim=(0, None))
-    legend = _legend(substeps, _SUBSTEPS.values(), title=label, ncols=2, columnspacing=1, **below)
-    legend.get_title().set(**_PLAIN)
+    legend = legend_of(substeps, _SUBSTEPS.values(), title=label, ncols=2, columnspacing=1, **below)
+    legend.get_title().set(**PLAIN)
     return figure
 
 
@@ -59,7 +59,7 @@ def plot_validation(histories: Histories, x: str = "step") -> Figure:
     """The validation metric against ``"step"`` or ``"seconds"`` of training. Dots mark the best."""
     check_choice("x", x, ("step", "seconds"))
     frames, metrics = _frames(histories), set()
-    figure = _figure(7, 3.6)
+    figure = figure_of(7, 3.6)
     axes = figure.subplots()
     for label, frame in frames.items():
         metric = next((column for column in frame if column not in _NOT_METRICS), None)
@@ -71,20 +71,20 @@ def plot_validation(histories: Histories, x: str = "step") -> Figure:
     if len(metrics) > 1:
         raise ValueError(f"the histories read {sorted(metrics)}; fit them all with one metric")
     axes.set(title="Validation", xlabel=x, ylabel=metrics.pop())
-    _legend(axes, frames)
+    legend_of(axes, frames)
     return figure
 
 
 def plot_comparison(table: pd.DataFrame) -> Figure:
     """A table of ``compare`` as bars, with the standard deviation over the seeds."""
-    figure = _figure(7, 0.8 + 0.4 * len(table))
+    figure = figure_of(7, 0.8 + 0.4 * len(table))
     axes = figure.subplots()
     places, heights = range(len(table)), table["test"].fillna(0)
     bars = axes.barh(places, heights, xerr=table["std"].fillna(0), height=0.65)
     values = ["diverged" if pd.isna(value) else f"{value:.3f}" for value in table["test"]]
     axes.bar_label(bars, values, padding=4)
-    axes.set_yticks(places, map(str, table.index), **_PLAIN)
-    axes.set_xlabel(f"test {table.columns.name}", **_PLAIN)
+    axes.set_yticks(places, map(str, table.index), **PLAIN)
+    axes.set_xlabel(f"test {table.columns.name}", **PLAIN)
     axes.margins(x=0.12)
     axes.invert_yaxis()
     return figure
@@ -100,7 +100,7 @@ def _frames(histories: Histories) -> dict[str, pd.DataFrame]:
     return {str(label): history.to_frame() for label, history in given.items()}
 
 
-def _figure(width: float, height: float) -> Figure:
+def figure_of(width: float, height: float) -> Figure:
     try:
         from matplotlib.figure import Figure
     except ImportError as error:
@@ -108,9 +108,9 @@ def _figure(width: float, height: float) -> Figure:
     return Figure((width, height), layout="constrained")
 
 
-def _legend(axes: Axes, labels: Iterable[str], **layout: Any) -> Legend:
+def legend_of(axes: Axes, labels: Iterable[str], **layout: Any) -> Legend:
     # The texts are set afterwards, because matplotlib may drop a label with a leading underscore.
     legend = axes.legend(axes.lines, ["?"] * len(axes.lines), frameon=False, **layout)
     for text, label in zip(legend.get_texts(), labels, strict=True):
-        text.set(text=label, **_PLAIN)
+        text.set(text=label, **PLAIN)
     return legend

@@ -17,6 +17,7 @@ from pyg_jp.data.log import EventLog
 from pyg_jp.data.nodes import Nodes, as_index
 from pyg_jp.data.schema import Columns, Schema, Values
 from pyg_jp.model.combiner import Combiner
+from pyg_jp.model.network import Network
 from pyg_jp.settings import Settings
 from pyg_jp.signals.embedding.history import History, Progress
 from pyg_jp.signals.pipeline import signal_named
@@ -32,7 +33,7 @@ def write(checkpoint: Checkpoint, path: Path) -> str:
         "log": _log_tree(checkpoint.log),
         "settings": vars(checkpoint.settings),
         "progress": vars(checkpoint.progress),
-        "combiner": checkpoint.combiner and vars(checkpoint.combiner),
+        "combiner": checkpoint.combiner and _combiner_tree(checkpoint.combiner),
         "signals": signals,
         "removed": checkpoint.removed and _events_tree(checkpoint.removed),
     }
@@ -57,11 +58,19 @@ def read(path: Path) -> tuple[Checkpoint, str]:
         "log": log,
         "settings": Settings(**tree["settings"]),
         "progress": Progress(History(progress.pop("history")), **progress),
-        "combiner": tree["combiner"] and Combiner(**tree["combiner"]),
+        "combiner": tree["combiner"] and _combiner_of(tree["combiner"]),
         "signals": signals,
         "removed": tree["removed"] and Links.of(_events_of(tree["removed"], log.nodes)),
     }
     return replace(Checkpoint(**tree), **parts), checksum
+
+
+def _combiner_tree(combiner: Combiner) -> Tree:
+    return vars(combiner) | {"network": combiner.network and vars(combiner.network)}
+
+
+def _combiner_of(tree: Tree) -> Combiner:
+    return replace(Combiner(**tree), network=tree["network"] and Network(**tree["network"]))
 
 
 def _schema_of(tree: Tree) -> Schema:

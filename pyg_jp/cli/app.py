@@ -65,6 +65,6 @@ def main(args: Sequence[str] | None = None) -> int:
             messages.fail(f"{error.format_message().rstrip('.')}. See '{path} --help'.")
             return error.exit_code
         # torch reports a full GPU, and a process that has left the job, as a RuntimeError.
-        except (ValueError, OSError, MemoryError, RuntimeError) as error:
+        except (ValueError, OSError, MemoryError, RuntimeError, ImportError) as error:
             messages.fail(messages.describe(error))
             return 1

@@ -57,7 +57,7 @@ def _check_not_wrapped(nodes: Nodes, text: str) -> None:
         )
 
 
-def graded(nodes: Nodes, history: list[Any] | None) -> list[Any] | dict[Any, str] | None:
+def weighted_history(nodes: Nodes, history: list[Any] | None) -> list[Any] | dict[Any, str] | None:
     """A history in which every entry reads ID=NUMBER, as a mapping."""
     found = [re.fullmatch(r"(.+)=(-?\d*\.?\d+)", str(one)) for one in history or ()]
     pairs = {one[1]: one[2] for one in found if one}

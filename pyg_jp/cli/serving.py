@@ -34,6 +34,11 @@ def recommend(
     ids: Annotated[list[str] | None, Argument(help="Sources. Without any, all of them.")] = None,
     ids_file: IdsFile = None,
     k: Count = 10,
+    dst: Annotated[list[str] | None, _ids("Rank the sources for these destinations.")] = None,
+    feature: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN=CELL", help="Serve someone new with this feature. Repeatable."),
+    ] = None,
     history: Annotated[
         list[str] | None, _ids("Serve someone new, who links to these destinations.")
     ] = None,
@@ -58,17 +63,21 @@ def recommend(
     if (ids or ids_file) and (history or history_file):
         raise BadParameter("give sources or a history, not both; write a history as a121,a445")
     from pyg_jp.cli.output import Sink
-    from pyg_jp.cli.reading import gathered, graded
+    from pyg_jp.cli.reading import gathered, weighted_history
 
     sink = Sink(output, format, model, ids_file, history_file, candidates_file, exclude_file)
     predictor = _load(model, device)
     links = predictor.links
+    listed = links.src if dst else links.dst
+    cells = dict(one.partition("=")[::2] for one in feature or ())
     result = predictor.recommend(
         gathered(links.src, ids, ids_file),
         k,
-        history=graded(links.dst, gathered(links.dst, history, history_file)),
-        candidates=gathered(links.dst, candidates, candidates_file),
-        exclude=gathered(links.dst, exclude, exclude_file),
+        history=weighted_history(links.dst, gathered(links.dst, history, history_file)),
+        candidates=gathered(listed, candidates, candidates_file),
+        exclude=gathered(listed, exclude, exclude_file),
+        dst=gathered(links.dst, dst, None),
+        features=cells or None,
         known=known,
         novelty=novelty,
         columns=columns,
@@ -82,6 +91,7 @@ def explain(
     model: Model,
     src: Annotated[str, Argument(help="The id of the source, such as a user.")],
     dst: Annotated[str, Argument(help="The id of the destination, such as an item.")],
+    reasons: Annotated[int, Option(min=0, help="How many of the source's links to name.")] = 5,
     output: Output = None,
     format: Formatted = None,
     device: Device = "cpu",
@@ -92,7 +102,7 @@ def explain(
     sink, predictor = Sink(output, format, model), _load(model, device)
     links = predictor.links
     pair = links.src.parse(src), links.dst.parse(dst)
-    result = predictor.explain(*pair)
+    result = predictor.explain(*pair, reasons)
     note(f"The contributions add up to the score, {float(predictor.score(*pair)):.4f}.")
     sink.write(result)
 

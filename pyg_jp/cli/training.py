@@ -23,17 +23,15 @@ from pyg_jp.cli.options import (
 from pyg_jp.ops.checks import NoLinksError, counted
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from pyg_jp.predictor import LinkPredictor
 
 #: Ranking costs a row of scores for each source, so `fit` measures on a sample of them.
 SOURCES = 4096
-#: Enough for an AUC to about 0.005.
-NON_LINKS = 10_000
-#: With fewer held-out links, a single one moves a metric by more than a point.
-FEW = 100
 
+Intervals = Annotated[bool, Option("--intervals", help="Add each figure's 95% interval.")]
+Plot = Annotated[
+    Path | None, Option(metavar="FILE", help="Draw the report into a .png, .svg or .pdf file.")
+]
 Unweighted = Annotated[
     bool, Option("--unweighted", help="Give each link the median weight, in a model with weights.")
 ]
@@ -60,10 +58,15 @@ def fit(
         float, Option(min=0, max=0.9, help="The share of links to measure on, or 0 for none.")
     ] = 0.1,
     split: Annotated[
-        Literal["random", "source", "latest", "time"],
-        Option(help="Hold out any links, some of each source's, each one's latest, or the latest."),
-    ] = "random",
+        Literal["random", "source", "latest", "time"] | None,
+        Option(
+            help="Hold out any links, some of each source's, each one's latest, or the latest. By "
+            "default random, or with --time each source's latest."
+        ),
+    ] = None,
     baseline: Baselines = None,
+    intervals: Intervals = False,
+    plot: Plot = None,
     k: Count = 20,
     format: Annotated[Literal["table", "csv", "jsonl"], Option(help="For the report.")] = "table",
     checkpoint_every: Annotated[
@@ -79,13 +82,19 @@ def fit(
     """
     if split in ("time", "latest") and not reading.time:
         raise BadParameter(f"--split {split} needs --time COLUMN")
+    if plot and not holdout:
+        raise BadParameter("--plot needs held-out links; leave --holdout 0 out")
+    rule: Any = split or ("latest" if reading.time else "random")
     keywords = settings.keywords() | {"directed": directed}
+    from pyg_jp.cli import quality
     from pyg_jp.cli.output import Sink
     from pyg_jp.cli.reading import read
     from pyg_jp.data.pyg.edges import links_of
+    from pyg_jp.data.pyg.relation import RULE
     from pyg_jp.transforms import LinkSplit
 
     output, predictor, measured = _writable(output), _predictor(keywords), None
+    quality.check_plot(plot, output, table)
     data = read(pyg_jp.read_edges, table, reading, bipartite=bipartite, directed=directed)
     links = links_of(data, directed=directed)
     note(f"Read {links}.")
@@ -95,13 +104,15 @@ def fit(
         note(f"Resuming {output}, without measuring again.")
     elif holdout:
         try:
-            parts = LinkSplit(0, holdout, by=split, seed=settings.seed, directed=directed)(data)
+            parts = LinkSplit(0, holdout, by=rule, seed=settings.seed, directed=directed)(data)
+            parts[0][RULE] = "time"  # So that it is fitted as the saved one, for later links.
             note(f"Measuring quality, with {holdout:.0%} of the links held out.")
             # Tuning takes its own links out of those kept, so it never sees the ones measured on.
             measured = _predictor(keywords).fit(parts[0], tune=tune)
             if rank() == 0:
-                result = _quality(measured, parts[2], baseline, k, SOURCES)
-                Sink(None, format).write(result.filter(regex="^(scorer|ndcg|ap$)|recall|auc$"))
+                result = quality.measured(measured, parts[2], baseline, k, intervals, SOURCES)
+                Sink(None, format).write(result.filter(regex="^(scorer|ndcg|ap(_|$))|recall|auc"))
+                quality.draw(plot, measured, parts[2], baseline, k, SOURCES)
             _note_tuning(measured)
         except NoLinksError:
             note(f"Too few links to hold any out, so quality is not measured{' or tuned' * tune}.")
@@ -124,6 +135,11 @@ def evaluate(
     *,
     k: Count = 20,
     baseline: Baselines = None,
+    intervals: Intervals = False,
+    plot: Plot = None,
+    exclude: Annotated[
+        Path | None, Option(metavar="TABLE", help="Hide these further known links from the lists.")
+    ] = None,
     reading: Reading,
     unweighted: Unweighted = False,
     output: Output = None,
@@ -134,12 +150,21 @@ def evaluate(
 
     The columns are found by the names that they had in training, or else are the first two.
     """
+    from pyg_jp.cli import quality
     from pyg_jp.cli.output import Sink
     from pyg_jp.cli.reading import read
 
-    sink, predictor = Sink(output, format, model, table), pyg_jp.LinkPredictor.load(model, device)
+    sink = Sink(output, format, model, table, exclude)
+    quality.check_plot(plot, model, table, exclude, output)
+    predictor = pyg_jp.LinkPredictor.load(model, device)
     _check_weights(predictor, predictor.links.signed, reading, unweighted)  # Only signs count.
-    sink.write(_quality(predictor, read(predictor.read_edges, table, reading), baseline, k))
+    data = read(predictor.read_edges, table, reading)
+    if unweighted and predictor.links.signed:
+        for store in data.edge_stores:
+            store.edge_weight = store.edge_index.new_ones(store.num_edges).float()
+    hidden = exclude and read(predictor.read_edges, exclude, reading)
+    sink.write(quality.measured(predictor, data, baseline, k, intervals, exclude=hidden))
+    quality.draw(plot, predictor, data, baseline, k, exclude=hidden)
 
 
 @grouped
@@ -199,21 +224,6 @@ def forget(
     of_dst = (node_type or "").lower() == predictor.links.dst.name.lower()
     nodes = predictor.links.dst if of_dst else predictor.links.src
     _save(predictor.forget(gathered(nodes, ids, None), node_type), _writable(model))
-
-
-def _quality(
-    predictor: "LinkPredictor", data: Any, names: list[str] | None, k: int, most: int | None = None
-) -> "pd.DataFrame":
-    """A row of metrics for the model, and one for each baseline."""
-    plain = predictor.links.kind != "bipartite"
-    names = names or ["adamic_adar" if plain else "popularity"]
-    result = predictor.evaluate(
-        data, k, baselines=names, non_links=NON_LINKS * plain, max_sources=most
-    )
-    links, known, new = result.iloc[0][["links", "known_sources", "new_sources"]].astype(int)
-    rough = ", so these figures are rough" if links < FEW else ""
-    note(f"Measured {known:,} known and {new:,} new sources on {counted(links, 'link')}{rough}.")
-    return result.reset_index(names="scorer")
 
 
 def _predictor(keywords: dict[str, Any]) -> "LinkPredictor":

@@ -50,8 +50,12 @@ class HeldOut:
 class Sample(NamedTuple):
     """Held-out links, and the sources whose lists the combiner is fitted on."""
 
-    held: HeldOut
+    held: Links
     sources: Tensor
+    #: The known links and the held-out ones.
+    every: Links
+    #: Whether the user held them out. Only then do they show if nodes without links get some.
+    given: bool = False
 
 
 def for_tuning(links: Links, latest: bool, generator: Generator) -> HeldOut:
@@ -91,16 +95,19 @@ def for_combiner(links: Links, latest: bool, generator: Generator) -> Sample:
     chosen = spare & torch.isin(ends, sources).any(0)
     # A dislike is scored as a pair, so its source need not be among those that are ranked.
     chosen |= ~like & _with_chance(SOURCES / max(int((~like).sum()), 1), len(like), generator)
-    known = torch.full((links.num_links,), True).index_fill_(0, position[chosen], False)
-    return Sample(HeldOut(links.select(known), held.select(chosen)), sources)
+    return Sample(held.select(chosen), sources, links)
 
 
 def from_given(held: HeldOut, trained: Links, generator: Generator) -> Sample:
     """`for_combiner`, from links that were held out already."""
     links = held.links.select(~trained.contains(held.links.index))
-    src, dst = trained.likes().linked()
-    links = links.select(src[links.index[0]] & dst[links.index[1]])
-    return Sample(HeldOut(trained, links), Neighbours(links.likes()).sources(SOURCES, generator))
+    sources = Neighbours(links.likes()).sources(SOURCES, generator)
+    return Sample(links, sources, trained.union(links), given=True)
+
+
+def is_negligible(held: Links, links: Links) -> bool:
+    """Whether so few links were held out that a fit need not learn anew when they come back."""
+    return held.num_links < 0.01 * links.num_links
 
 
 def _with_chance(chance: float, count: int, generator: Generator) -> Tensor:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 from torch import Tensor
 
@@ -213,8 +214,9 @@ def _id_columns(table: pd.DataFrame, nodes: Nodes) -> list[Any]:
 
     def holds_ids(cells: pd.Series) -> bool:
         rows = cells.notna().to_numpy().nonzero()[0]
+        if len(rows) == 0 or np.ndim(cells.iloc[rows[0]]) != np.ndim(ids[rows[0]]):
+            return False
         # The first row rules most columns out at once.
-        parts = rows[:1], rows
-        return len(rows) > 0 and all(cells.iloc[p].tolist() == ids[p].tolist() for p in parts)
+        return all(cells.iloc[part].tolist() == ids[part].tolist() for part in (rows[:1], rows))
 
     return [name for name, cells in table.items() if holds_ids(cells)]

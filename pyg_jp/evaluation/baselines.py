@@ -9,11 +9,17 @@ from torch import Tensor
 
 from pyg_jp.data.links import Links
 from pyg_jp.ops.checks import check_choice
-from pyg_jp.ops.csr import one_row, row_products, times_dense
+from pyg_jp.ops.csr import one_row, row_products, strongest_products, times_dense
 from pyg_jp.ops.topk import CHUNK
 from pyg_jp.scorers.base import Newcomer, Scorer, Share
+from pyg_jp.scorers.mask import Mask
+from pyg_jp.scorers.overlap import Overlap
+from pyg_jp.scorers.per_node import PerNode
+from pyg_jp.scorers.ranking import best_among
 
 BASELINES = ("popularity", "common_neighbours", "adamic_adar", "resource_allocation")
+#: Up to this many multiplications, lists follow every path.
+EXACT = 2**25
 
 
 class Baseline(Scorer):
@@ -22,9 +28,16 @@ class Baseline(Scorer):
     Popularity is the product of the two degrees. The others count paths of two links, in any
     direction, or of three in a bipartite graph. They weigh each node on the way by 1,
     1 / log(degree) and 1 / degree. Each is a product of two or three sparse matrices.
+
+    Args:
+        neighbours: On a large graph of users and items, lists follow only the paths to this many
+            of each item's strongest neighbours. None follows all.
     """
 
-    def __init__(self, name: str, links: Links) -> None:
+    neighbours: int | None = None
+
+    def __init__(self, name: str, links: Links, neighbours: int | None = 256) -> None:
+        self.neighbours = neighbours
         check_choice("baseline", name, BASELINES)
         index, shape = links.likes().index.int().numpy(), (links.src.size, links.dst.size)
         a = sp.csr_array((np.ones(index.shape[1], np.float32), tuple(index)), shape=shape)
@@ -35,12 +48,34 @@ class Baseline(Scorer):
             self.first, self.hops = sp.csr_array(a.sum(1)[:, None] + 1), [sp.csr_array([a.sum(0)])]
             return
         hops = [a.T, a] if links.kind == "bipartite" else [a]
-        self.hops = [(sp.diags_array(_toll(name, hop.sum(1))) @ hop).tocsr() for hop in hops]
+        self.hops = [(sp.diags_array(_node_weight(name, hop.sum(1))) @ hop).tocsr() for hop in hops]
         if len(hops) == 2 and shape[1] ** 2 <= CHUNK:  # Few items: join them once for all users.
             self.hops = [self.hops[0] @ self.hops[1]]
 
     def rows(self, src: Tensor) -> Tensor:
         return self._walk(self.first[src.numpy()])
+
+    def top(self, src: Tensor, k: int, mask: Mask) -> tuple[Tensor, Tensor]:
+        """At a cost that follows the links. A list ends where the paths do."""
+        if self.name == "popularity":
+            degree = self.hops[0].toarray()[0]
+            columns = PerNode(np.zeros(self.first.shape[0]), degree).top(src, k, mask)[1]
+        elif mask.allowed is not None or self._is_quick(len(src)):
+            return super().top(src, k, mask)
+        else:
+            last = self.hops[0]
+            if len(self.hops) == 2 and self.neighbours:
+                last = strongest_products(self.hops[0], self.hops[1], self.neighbours)
+            paths = Overlap(self.first, last)
+            return best_among(paths, src, paths.candidates(src, k, mask), k, mask)
+        return self.at(src, columns.clamp(min=0)).masked_fill_(columns < 0, -torch.inf), columns
+
+    def _is_quick(self, sources: int) -> bool:
+        """Whether whole rows cost little, or less than cutting the paths short would."""
+        if len(self.hops) == 1:
+            return sources * self.first.shape[1] <= CHUNK
+        cutting = np.square(np.diff(self.first.indptr), dtype=float).sum()
+        return self.neighbours is None or sources * self.first.nnz <= max(EXACT, 20 * cutting)
 
     def pairs(self, src: Tensor, dst: Tensor) -> Tensor:
         if len(self.hops) == 1:
@@ -80,7 +115,7 @@ class Baseline(Scorer):
         return self.hops[-1].T.tocsr()
 
 
-def _toll(name: str, degree: np.ndarray) -> np.ndarray:
+def _node_weight(name: str, degree: np.ndarray) -> np.ndarray:
     if name == "adamic_adar":
         return 1 / np.log(degree.clip(min=2))
     return 1 / degree.clip(min=1) if name == "resource_allocation" else np.ones_like(degree)

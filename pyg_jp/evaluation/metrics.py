@@ -1,5 +1,6 @@
 """Feeds rankings to PyG's metrics, and pair scores to scikit-learn's."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -64,6 +65,17 @@ def pair_metrics(positive: Tensor, negative: Tensor, k: int) -> dict[str, float]
     if len(negative) >= k:  # With fewer, every link would be a hit.
         result[f"hits@{k}"] = float((not_below < k).double().mean())
     return result
+
+
+def ranks_among(links: Tensor, negatives: Tensor) -> Tensor:
+    """Each link's rank among its own row of negatives. As in OGB, a tie takes its mean rank."""
+    above, not_below = negatives > links[:, None], negatives >= links[:, None]
+    return 1 + (above.sum(1) + not_below.sum(1)) / 2
+
+
+def rank_metrics(ranks: Tensor, ks: Sequence[int]) -> dict[str, float]:
+    hits = {f"hits@{k}": float((ranks <= k).double().mean()) for k in ks}
+    return {"mrr": float(ranks.double().reciprocal().mean())} | hits
 
 
 def _local(metric: Any) -> Any:

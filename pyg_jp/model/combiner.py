@@ -10,9 +10,12 @@ import numpy as np
 import torch
 
 from pyg_jp.model.calibration import Curve, calibrate
+from pyg_jp.model.network import Network, Recipe, fit_network
 from pyg_jp.ops.sharding import Shards
 from pyg_jp.scorers.blend import Blend, Weighted
+from pyg_jp.scorers.corrected import Corrected
 from pyg_jp.signals.base import Term
+from pyg_jp.signals.pipeline import Pipeline
 
 if TYPE_CHECKING:
     from pyg_jp.model.examples import Examples
@@ -23,6 +26,8 @@ class Combiner:
     #: By the term's name, `signal/term`. A term that the combiner has not seen counts for nothing.
     weights: dict[str, float]
     calibration: Curve | None = None
+    #: It reads the terms that have a weight, in their order, and then the pair terms.
+    network: Network | None = None
 
     @staticmethod
     def of_priors(terms: Mapping[str, Term]) -> Combiner:
@@ -33,6 +38,7 @@ class Combiner:
 
     @staticmethod
     def fit(terms: Mapping[str, Term], examples: Examples, shards: Shards, seed: int) -> Combiner:
+        """The weighted sum."""
         from pyg_jp.model.weights import fit_weights
 
         weights = np.ones(1)
@@ -41,19 +47,45 @@ class Combiner:
         # Every process must end with the same weights, to the last bit.
         total = shards.all_reduce(torch.tensor(weights, device=shards.device))
         weights = total.cpu().numpy() / shards.count
-        negatives = weights.astype(np.float32) @ examples.negatives.reshape(len(weights), -1)
-        counts = np.exp(examples.log_counts.ravel())
-        curve = calibrate(weights @ examples.links, weights @ examples.non_links, negatives, counts)
+        curve = _calibrated(examples, weights, None)
         return Combiner(dict(zip(terms, weights.tolist(), strict=True)), curve)
 
-    def scorer(self, terms: Mapping[str, Term], width: int, device: torch.device) -> Blend:
-        """The weighted sum, for `width` destinations."""
+    def with_network(self, examples: Examples, seed: int, recipe: Recipe) -> Combiner:
+        """With a network, if one gains. The examples hold its inputs."""
+        weights = np.zeros(len(examples.links))
+        weights[: len(self.summed)] = list(self.summed.values())
+        network = fit_network(examples, weights, seed, recipe)
+        if network is None:
+            return self
+        return Combiner(self.weights, _calibrated(examples, weights, network), network)
+
+    @property
+    def summed(self) -> dict[str, float]:
+        """The weights that are not 0."""
+        return {name: weight for name, weight in self.weights.items() if weight}
+
+    def scorer(self, pipeline: Pipeline) -> Blend | Corrected:
+        terms, evidence = pipeline.terms, pipeline.evidence
         parts = [
-            Weighted(signal_of(name), term.build(), self.weights[name])
-            for name, term in terms.items()
-            if self.weights.get(name)
+            Weighted(signal_of(name), terms[name].build(), weight)
+            for name, weight in self.summed.items()
+            if name in terms
         ]
-        return Blend(parts, width, device)
+        blend = Blend(parts, evidence.links.dst.size, evidence.device)
+        if self.network is None or len(parts) < len(self.summed):
+            return blend
+        return Corrected(blend, len(parts), list(pipeline.pair_terms().values()), self.network)
+
+
+def _calibrated(examples: Examples, weights: np.ndarray, network: Network | None) -> Curve | None:
+    def scores(terms: np.ndarray) -> np.ndarray:
+        terms = terms.reshape(len(weights), -1)
+        sums = weights.astype(np.float32) @ terms
+        return sums if network is None else sums + network(torch.from_numpy(terms.T)).numpy()
+
+    links, non_links = scores(examples.links), scores(examples.non_links)
+    negatives = scores(examples.negatives)
+    return calibrate(links, non_links, negatives, np.exp(examples.log_counts.ravel()))
 
 
 def signal_of(term_name: str) -> str:

@@ -12,7 +12,7 @@ from pyg_jp.signals.embedding.build import model_of
 from pyg_jp.signals.pipeline import signal_named
 
 #: Later steps learn what is local, which paths already know.
-BLEND_STEPS = 24
+BLEND_STEPS = 12
 
 
 def choose(links: Links | None, given: dict[str, Any], validated: bool = False) -> Settings:
@@ -33,6 +33,7 @@ def choose(links: Links | None, given: dict[str, Any], validated: bool = False) 
     signals = given.get("signals", Settings.signals)
     if given["method"] == "auto" and "embedding" in signals and "paths" in signals:
         defaults["max_steps"] = BLEND_STEPS
+        defaults["eval_every"] = BLEND_STEPS // 4
     settings = checked(Settings(**_consistent(defaults, given) | given))
     if links is not None and decay.is_automatic(links, given):
         settings = replace(settings, weight_decay=decay.rounded(decay.suited(links, settings)))

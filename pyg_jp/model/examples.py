@@ -1,24 +1,14 @@
 """The terms' values at held-out links and at non-links: all that the combiner is fitted on."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Generator
 
-from pyg_jp.data.hold_out import HeldOut
-from pyg_jp.data.neighbours import Neighbours
-from pyg_jp.data.sampling import count_non_links, sample_non_links
-from pyg_jp.scorers.base import Scorer
-from pyg_jp.scorers.mask import Mask
-from pyg_jp.scorers.overlap import Overlap
-from pyg_jp.scorers.ranking import distinct
-from pyg_jp.signals.base import Term
-
-#: A source's negatives are each term's best, and a random sample that stands for the rest.
-HARD, RANDOM = 30, 60
-#: The most links, and the most non-links, that are read.
-PAIRS = 10_000
+#: The logarithm of the count of a negative that stands for nothing.
+NOTHING = -1e4
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,59 +18,64 @@ class Examples:
     #: [terms, links], and the position of each link's source among those that are ranked.
     links: np.ndarray
     source: np.ndarray
-    #: One over the number of held-out links of each link's source, so that each source counts once.
-    share: np.ndarray
     #: [terms, sources, negatives], and the logarithm of the non-links that each stands for.
     negatives: np.ndarray
     log_counts: np.ndarray
+    #: What `log_counts` would hold for each link, had it been drawn as a negative.
+    link_log_counts: np.ndarray
     #: [terms, pairs]: non-links drawn uniformly from the whole graph, and held-out dislikes.
     non_links: np.ndarray
     dislikes: np.ndarray
 
+    @property
+    def share(self) -> np.ndarray:
+        """One over the number of links of each link's source, so that each source counts once."""
+        return 1 / np.bincount(self.source)[self.source]
 
-def examples_of(
-    terms: list[Term], held: HeldOut, sources: Tensor, cold: np.ndarray, seed: int
-) -> Examples:
-    """`cold` destinations are no negatives. None has a held-out link, so they would be buried."""
-    generator = torch.Generator().manual_seed(seed)
-    scorers = [term.build() for term in terms]
-    every = held.known.union(held.links)
+    def with_links(self, kept: np.ndarray) -> "Examples":
+        return replace(
+            self,
+            links=self.links.compress(kept, axis=1),
+            source=self.source[kept],
+            link_log_counts=self.link_log_counts[kept],
+        )
 
-    def at(pairs: Tensor) -> np.ndarray:
-        return torch.stack([scorer.pairs(*pairs).cpu().float() for scorer in scorers]).numpy()
+    def with_negatives(self, kept: np.ndarray) -> "Examples":
+        return replace(self, log_counts=np.where(kept, self.log_counts, np.float32(NOTHING)))
 
-    slot, dst = Neighbours(held.links.likes()).of(sources)
-    some = torch.randperm(len(slot), generator=generator)[:PAIRS]
-    non_links = sample_non_links(every, min(PAIRS, count_non_links(every)), generator)
-    allowed = torch.from_numpy(~cold) if cold.any() else None
-    mask = Mask.of(Neighbours(every).of(sources, own=True), (len(sources), len(cold)), allowed)
-    ranking = [scorer for scorer, term in zip(scorers, terms, strict=True) if term.ranks]
-    columns, log_counts = _negatives(ranking, sources, mask, generator)
-    negatives = torch.stack([scorer.at(sources, columns).cpu().float() for scorer in scorers])
-    return Examples(
-        links=at(torch.stack([sources[slot[some]], dst[some]])),
-        source=slot[some].numpy(),
-        share=1 / slot.bincount()[slot[some]].numpy(),
-        negatives=negatives.numpy(),
-        log_counts=log_counts.numpy(),
-        non_links=at(non_links),
-        dislikes=at(held.links.dislikes().index[:, :PAIRS]),
-    )
+    def with_non_links(self, kept: np.ndarray) -> "Examples":
+        return replace(self, non_links=self.non_links.compress(kept, axis=1))
 
+    def thinned(self, weights: np.ndarray, count: int, generator: Generator) -> "Examples":
+        """With `count` negatives for each source that stand for as many, by priority sampling.
 
-def _negatives(
-    scorers: list[Scorer], src: Tensor, mask: Mask, generator: torch.Generator
-) -> tuple[Tensor, Tensor]:
-    """Each source's negatives, and the logarithm of the non-links that each stands for."""
-    drawn = torch.randint(mask.width, (len(src), RANDOM), generator=generator)
-    proposed = [_hardest(scorer, src, mask) for scorer in scorers]
-    hard, wasted = distinct(torch.cat([drawn[:, :0], *proposed], dim=1), mask)
-    is_hard = (drawn[:, :, None] == hard.masked_fill(wasted, -1)[:, None]).any(2)
-    counts = torch.cat([~wasted, ~(is_hard | mask.rules_out(drawn)) * (mask.width / RANDOM)], dim=1)
-    return torch.cat([hard, drawn], dim=1), counts.float().log().clamp(min=-1e4)
+        Those with a high sum under `weights` are the most likely to stay.
+        """
+        if self.log_counts.shape[1] <= count:
+            return self
+        weights = weights.astype(np.float32)
+        importance = np.tensordot(weights, self.negatives, 1) + self.log_counts / 2
+        importance = importance.astype(np.float32, copy=False)
+        noise = torch.rand(importance.shape, generator=generator, dtype=torch.float32).log_()
+        priority, order = (torch.from_numpy(importance) - noise).topk(count + 1)
+        cut = priority[:, -1].numpy()
+        place = order[:, :-1].numpy() + np.arange(len(cut))[:, None] * importance.shape[1]
+        rarity = (cut[:, None] - importance.take(place)).clip(min=0)
+        of_links = weights @ self.links + self.link_log_counts / 2
+        return replace(
+            self,
+            negatives=self.negatives.reshape(len(weights), -1).take(place, axis=1),
+            log_counts=self.log_counts.take(place) + rarity,
+            link_log_counts=self.link_log_counts + (cut[self.source] - of_links).clip(min=0),
+        )
 
-
-def _hardest(scorer: Scorer, src: Tensor, mask: Mask) -> Tensor:
-    if isinstance(scorer, Overlap):  # Its candidates are exact, and far cheaper than its rows.
-        return scorer.candidates(src, HARD, mask)
-    return scorer.top(src, min(HARD, mask.num_allowed), mask)[1]
+    def mapped(self, change: Callable[[np.ndarray], np.ndarray]) -> "Examples":
+        """With other terms, which `change` makes of these: from [terms, rows] to [others, rows]."""
+        negatives = change(self.negatives.reshape(len(self.links), -1))
+        return replace(
+            self,
+            links=change(self.links),
+            negatives=negatives.reshape(len(negatives), *self.log_counts.shape),
+            non_links=change(self.non_links),
+            dislikes=change(self.dislikes),
+        )

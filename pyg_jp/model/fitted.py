@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from pyg_jp.data.links import Links
@@ -13,9 +14,11 @@ from pyg_jp.data.schema import Schema
 from pyg_jp.model.combiner import Combiner
 from pyg_jp.ops.checks import check_number
 from pyg_jp.scorers.blend import Blend, Weighted
+from pyg_jp.scorers.corrected import Corrected
 from pyg_jp.scorers.per_node import PerNode
 from pyg_jp.settings import Settings
 from pyg_jp.signals.embedding.scorer import EmbeddingScorer
+from pyg_jp.signals.evidence import SIDES, Side
 from pyg_jp.signals.pipeline import Pipeline
 
 
@@ -53,9 +56,8 @@ class Fitted:
         return embedding
 
     @cached_property
-    def scorer(self) -> Blend:
-        device = self.pipeline.evidence.device
-        return self.combiner.scorer(self.pipeline.terms, self.links.dst.size, device)
+    def scorer(self) -> Blend | Corrected:
+        return self.combiner.scorer(self.pipeline)
 
     def ready(self) -> "Fitted":
         """With its scorer built, so that the first answer is as quick as any other."""
@@ -67,15 +69,28 @@ class Fitted:
         return Neighbours(self.links)
 
     @cached_property
+    def known_sources(self) -> Neighbours:
+        """Of each destination."""
+        links = self.links
+        return Neighbours(Links.merged(links.kind, links.dst, links.src, links.index.flip(0)))
+
+    @cached_property
+    def placed(self) -> dict[Side, Tensor]:
+        """For each side, a mask of the nodes whose embedding rests on links or on features."""
+        links, evidence = self.links, self.pipeline.evidence
+        weighed = links if links.weight is None else links.select(links.weight != 0)
+        linked = dict(zip(SIDES, weighed.linked(), strict=True))
+        return {side: linked[side] | torch.from_numpy(evidence.is_cold(side)) for side in SIDES}
+
+    @cached_property
     def popularity(self) -> Tensor:
         """The logarithm of each destination's likes."""
         return self.links.likes().in_degree().float().log1p()
 
-    def novel(self, novelty: float) -> Blend:
+    def novel(self, novelty: float) -> Blend | Corrected:
         """The scorer, less ``novelty`` times the popularity."""
         check_number("novelty", novelty, least=-100, most=100)
         if not novelty:
             return self.scorer
         popular = PerNode(np.zeros(self.links.src.size), self.popularity.numpy())
-        terms = [*self.scorer.terms, Weighted("novelty", popular, -novelty)]
-        return Blend(terms, self.scorer.width, self.scorer.device)
+        return self.scorer.plus(Weighted("novelty", popular, -novelty))

@@ -8,14 +8,14 @@ import torch
 from torch import Tensor
 
 from pyg_jp.data import hold_out
-from pyg_jp.data.hold_out import HeldOut
+from pyg_jp.data.hold_out import HeldOut, is_negligible
 from pyg_jp.data.log import EventLog
 from pyg_jp.data.schema import Schema
 from pyg_jp.evaluation.validation import Validation
 from pyg_jp.model import memory
 from pyg_jp.model.combiner import Combiner
+from pyg_jp.model.combining import fit_combiner
 from pyg_jp.model.defaults import checked, choose
-from pyg_jp.model.examples import examples_of
 from pyg_jp.model.fitted import Fitted
 from pyg_jp.ops.checks import NoLinksError
 from pyg_jp.ops.sharding import Shards
@@ -62,27 +62,31 @@ class Fit:
 
         # 1. Hold some links out, unless the user has.
         own = self._hold_out()
-        known = self.log.without_links(own.held.links) if own else self.log
+        known = self.log.without_links(own.held) if own else self.log
 
-        # 2. Train the embedding, and fit the signals, without those links.
+        # 2. Train the embedding, and fit the signals, without those links. If they are more than
+        # a few, some steps are left for them.
+        pauses = own is not None and not is_negligible(own.held, self.log.links)
         run = self._start(known, resumed)
-        trained = self._train(run, until=BEFORE_COMBINER if own else 1.0)
+        trained = self._train(run, until=BEFORE_COMBINER if pauses else 1.0)
+        history = run.progress.history if run else History()
+        run = run if pauses else None  # Its memory is needed.
         pipeline = Pipeline.fit(Evidence(known, self.settings, self.shards, trained))
 
         # 3. Fit the combiner on the links that the signals have not seen.
         if self.combiner is None:
             self.combiner = fit_combiner(pipeline, own or unseen_part(self.val, pipeline))
 
-        # 4. Give the held-out links back: finish the training, and update the signals.
+        # 4. Give the held-out links back: finish any training, and update the signals.
         if own:
             if run:
                 run.move_to(self.log.links)
             trained = self._train(run, until=1.0)
             evidence = Evidence(self.log, self.settings, self.shards, trained)
-            pipeline = pipeline.update(evidence, Change(known.links, own.held.links))
+            pipeline = pipeline.update(evidence, Change(known.links, own.held, held_out=True))
 
         fitted = Fitted(self.schema, pipeline, self.combiner, self.tuned)
-        return fitted.ready(), run.progress.history if run else History()
+        return fitted.ready(), history
 
     def _hold_out(self) -> hold_out.Sample | None:
         if self.val is not None or self._has_one_term():
@@ -149,17 +153,3 @@ def unseen_part(val: HeldOut | None, pipeline: Pipeline) -> hold_out.Sample | No
         return None
     generator = torch.Generator().manual_seed(pipeline.evidence.settings.seed)
     return hold_out.from_given(val, pipeline.evidence.links, generator)
-
-
-def fit_combiner(pipeline: Pipeline, sample: hold_out.Sample | None) -> Combiner:
-    terms, evidence = pipeline.terms, pipeline.evidence
-    if not terms:
-        raise ValueError(
-            f"the graph has nothing for the signals {evidence.settings.signals}; give it `x`, "
-            'side relations or times, or use signals="auto"'
-        )
-    if sample is None:
-        return Combiner.of_priors(terms)
-    seed = evidence.settings.seed
-    examples = examples_of(list(terms.values()), *sample, evidence.is_cold("dst"), seed)
-    return Combiner.fit(terms, examples, evidence.shards, seed)

@@ -8,7 +8,7 @@ from pyg_jp.data.events import Events
 from pyg_jp.ops.machine import free_memory
 from pyg_jp.ops.sharding import Shards
 from pyg_jp.settings import Settings
-from pyg_jp.signals.embedding.build import model_of
+from pyg_jp.signals.embedding.build import method_of
 
 CPU = torch.device("cpu")
 
@@ -21,7 +21,7 @@ def estimate(links: Events, settings: Settings, processes: int = 1) -> int:
     matrices = 5 + 2 * (settings.optimizer == "adam") + 2 * wider
     # At the end each process holds the whole of X and Z, and a hop between them.
     floats = max(matrices * -(-width // processes), 4 * width)
-    method = model_of(settings, 0).conv.method
+    method = method_of(settings)
     per_link = 130 if settings.loss == "softmax" else 330 + 200 * max(method.b2 - 1, 0)
     count, paths = links.index.size(1), 0
     if "paths" in settings.signals:  # It is held by rows and by columns, and from both ends.

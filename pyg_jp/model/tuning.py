@@ -15,9 +15,10 @@ from pyg_jp.data import hold_out
 from pyg_jp.data.links import Links
 from pyg_jp.evaluation.validation import CustomMetric, Validation, validation_of
 from pyg_jp.model import memory, paper
+from pyg_jp.model.combining import fit_combiner
 from pyg_jp.model.defaults import checked
 from pyg_jp.model.fitted import Fitted
-from pyg_jp.model.fitting import Fit, fit_combiner, unseen_part
+from pyg_jp.model.fitting import Fit, unseen_part
 from pyg_jp.ops.checks import DivergenceError, check_count
 from pyg_jp.ops.sharding import Shards
 from pyg_jp.scorers.base import Scorer
@@ -56,7 +57,7 @@ def tune(
     def scorer(settings: Settings, trained: dict[str, Tensor]) -> Scorer:
         if held is None or len(settings.signals) == 1:
             return Factors(trained["src"], trained["dst"])
-        evidence = Evidence(log, settings, fit.shards, trained)
+        evidence = Evidence(log, replace(settings, network=False), fit.shards, trained)
         if not shared:
             shared.append(Pipeline.fit(evidence))
         pipeline = shared[0].with_embedding(evidence)

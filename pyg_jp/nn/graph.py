@@ -55,7 +55,9 @@ class Graph:
         if weight.requires_grad:
             options = {"num_src": num_src, "dtype": dtype, "directed": directed}
             given = edge_index, num_nodes, edge_weight
-            self._rebuild = partial(Graph, *given, dislikes=dislikes, **options)
+            self._rebuild: Callable[..., Graph] | None = partial(
+                Graph, *given, dislikes=dislikes, **options
+            )
 
     def _hold(
         self, adjacency: Matrix, num_src: int | None, directed: bool, dislikes: Pairs | None
@@ -72,7 +74,7 @@ class Graph:
         if directed:
             self.kind = "directed"
         self._derived: dict[Any, Any] = {}
-        self._rebuild: Callable[..., Graph] | None = None
+        self._rebuild = None
         #: Whether the adjacency is known to equal its transpose.
         self._mirrored = False
 

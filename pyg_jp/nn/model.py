@@ -95,8 +95,10 @@ class JustPropagate(LightGCN):
         self.objective = Objective(loss, negatives, group_size, missing, half_precision)
         self.all_reduce = all_reduce
         with torch.random.fork_rng(devices=[], enabled=seed is not None):
-            alpha = torch.tensor(method.alpha) if alpha is None else alpha
-            super().__init__(num_nodes, embedding_dim, method.b1, alpha)
+            super().__init__(num_nodes, embedding_dim, 0)  # PyG's layers are slow to build.
+        if not isinstance(alpha, Tensor):
+            alpha = torch.tensor(method.alpha if alpha is None else [alpha] * (method.b1 + 1))
+        self.num_layers, self.alpha = method.b1, alpha
         self.conv = PropagationConv(method, lr=lr, weight_decay=weight_decay, neg_weight=neg_weight)
         self.convs = torch.nn.ModuleList([self.conv] * method.b1)
         signs = torch.ones(embedding_dim)

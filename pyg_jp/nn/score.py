@@ -27,10 +27,14 @@ class Score:
 
     def factors(self, z: Tensor) -> tuple[Tensor, Tensor]:
         """Two matrices whose product ``left[u] @ right[v]`` is the score."""
+        return self.first(z), self.right(z)
+
+    def first(self, z: Tensor) -> Tensor:
+        """The first factor: z, and then ``(b, 1)`` if there is a bias."""
         if self.bias is None:
-            return z, self.right(z)
+            return z
         bias = self.bias[:, None]
-        return torch.cat([z, bias, torch.ones_like(bias)], 1), self.right(z)
+        return torch.cat([z, bias, torch.ones_like(bias)], 1)
 
     def right(self, z: Tensor) -> Tensor:
         """The second factor: ``z J``, and then ``(1, b)`` if there is a bias."""

@@ -238,9 +238,9 @@ def _push(
             for lane in range(count if len(place_of) else 0):
                 node = src[first + lane]
                 for entry in range(excluded_ptr[node], excluded_ptr[node + 1]):
-                    j = np.uint64(item(place_of, item(excluded_col, entry)) - group * breadth)
-                    if j < np.uint64(size):
-                        scores[np.int64(j) * WIDE + lane] = -np.inf
+                    place = np.uint64(item(place_of, item(excluded_col, entry)) - group * breadth)
+                    if place < np.uint64(size):
+                        scores[np.int64(place) * WIDE + lane] = -np.inf
 
             if len(rival):
                 _exponentiate(scores, size, highest, sums)
@@ -260,11 +260,11 @@ def _push(
             clear(to_src, zero, padded * WIDE)
             for j in range(0, size, RUN):
                 run = min(RUN, size - j)
-                factors = (dst_rows, j * padded, one, padded), (scores, j * WIDE, lanes)
-                multiply_add((to_src, zero, lanes), *factors, width, run, count, packed)
-                factors = (scores, j * WIDE, lanes, one), (src_rows, zero, padded)
+                pushed = (dst_rows, j * padded, one, padded), (scores, j * WIDE, lanes)
+                multiply_add((to_src, zero, lanes), *pushed, width, run, count, packed)
+                transposed = (scores, j * WIDE, lanes, one), (src_rows, zero, padded)
                 target = to_dst, area + j * padded, padded
-                multiply_add(target, *factors, run, count, width, packed)
+                multiply_add(target, *transposed, run, count, width, packed)
             for lane in range(count):
                 if weight[first + lane] != 0:  # Padding names a node that another thread may hold.
                     row = src[first + lane] * width

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from pyg_jp.ops import csr_kernels, csr_torch
 from pyg_jp.ops.csr_kernels import BINS, LOW, parts, words
-from pyg_jp.ops.jit import in_pieces
+from pyg_jp.ops.jit import in_parts, in_pieces
 from pyg_jp.ops.sparse import product
 
 CPU = torch.device("cpu")
@@ -114,6 +114,26 @@ def row_products(
     out = np.empty(len(i), np.float32)
     cost = np.full(len(i), 64)  # About that many multiplications take as long as one pair.
     in_pieces(lambda start, stop: csr_kernels.row_products(*given, start, stop, out), cost)
+    return out
+
+
+def row_overlaps(a: sp.csr_array, b: sp.csr_array, i: np.ndarray, j: np.ndarray) -> np.ndarray:
+    """The number, the sum and the largest of the entries of ``a[i[k]] * b[j[k]]``, for each k.
+
+    Entries must be positive. A pair costs the length of its row of ``b``, and also that of its row
+    of ``a`` unless the pair before has the same.
+    """
+    i = _checked(i, 0, a.shape[0])
+    j = _checked(j, 0, b.shape[0])
+    if i.shape != j.shape or a.shape[1] != b.shape[1]:
+        raise ValueError("i and j must have one shape, and a and b the same columns")
+    given = parts(a), parts(b), i, j
+    out = np.empty((len(i), 3), np.float32)
+
+    def fill(start: int, stop: int) -> None:
+        csr_kernels.row_overlaps(*given, start, stop, _zeros(a.shape[1]), out.ravel())
+
+    in_parts(fill, len(i), cost=b.nnz // max(b.shape[0], 1) + 8)
     return out
 
 

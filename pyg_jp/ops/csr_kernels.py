@@ -39,12 +39,12 @@ def _offset(ptr: Words, row: int) -> int:
 @helper
 def _entries(ptr: Words, row: int) -> range:
     # An unsigned index spares numba its test for a negative one.
-    return range(np.uint64(_offset(ptr, row)), np.uint64(_offset(ptr, np.int64(row) + 1)))  # type: ignore[arg-type]
+    return range(np.uint64(_offset(ptr, row)), np.uint64(_offset(ptr, np.int64(row) + 1)))
 
 
 @helper
 def _length(ptr: Words, row: int) -> int:
-    return _offset(ptr, np.int64(row) + 1) - _offset(ptr, row)  # type: ignore[arg-type]
+    return _offset(ptr, np.int64(row) + 1) - _offset(ptr, row)
 
 
 @helper
@@ -76,7 +76,7 @@ def _ordered(bits: int) -> int:
 @helper
 def _key(bits: int, place: int) -> int:
     """Sorts by a float, and among equal ones puts the lower place higher."""
-    return (_ordered(np.int64(bits)) << 31) | (LOW - np.int64(place))  # type: ignore[arg-type, return-value]
+    return (_ordered(np.int64(bits)) << 31) | (LOW - np.int64(place))
 
 
 @helper
@@ -159,7 +159,7 @@ def strongest_products(
             column = np.uint64(keys[k])
             value = bits[column]
             bits[column] = 0
-            keys[np.uint64(size)] = _key(value, column)  # type: ignore[arg-type]
+            keys[np.uint64(size)] = _key(value, column)
             size += (value & LOW) != 0
         size = _select(keys, size, count, best, bins)
         for k in range(size):
@@ -240,3 +240,46 @@ def mark_strongest(
             keys[k] = _key(bits[first + k], k)
         for k in range(_select(keys, length, count, best, bins)):
             kept[first + LOW - (best[k] & LOW)] = True
+
+
+@kernel
+def row_overlaps(
+    a: Csr, b: Csr, i: Longs, j: Longs, start: Int, stop: Int, row: OutFloats, out: OutFloats
+) -> None:
+    """A run of pairs with one row of ``a`` spreads it out once. ``out`` has three values a pair."""
+    a_ptr, a_col, a_value = a
+    b_ptr, b_col, b_value = b
+    for pair in range(start, stop):
+        if pair == start or i[pair] != i[pair - 1]:
+            for entry in _entries(a_ptr, i[pair]):
+                row[a_col[entry, 0]] = a_value[entry]
+        count = 0
+        total = largest = np.float32(0)
+        for entry in _entries(b_ptr, j[pair]):
+            product = row[b_col[entry, 0]] * b_value[entry]
+            count += product > 0
+            total += product
+            largest = max(largest, product)
+        out[3 * pair] = count
+        out[3 * pair + 1] = total
+        out[3 * pair + 2] = largest
+        if pair + 1 == stop or i[pair] != i[pair + 1]:
+            for entry in _entries(a_ptr, i[pair]):
+                row[a_col[entry, 0]] = 0
+
+
+@kernel
+def scale(
+    x: Csr, rows: Floats, columns: Floats, extra: Int, out_col: OutInts, out: OutFloats
+) -> None:
+    """With `extra` 1, each row begins with an entry on the diagonal, whose value is left unset."""
+    ptr, col, value = x
+    filled = np.uint64(0)
+    for row in range(len(rows)):
+        if extra:
+            out_col[filled] = row
+            filled += np.uint64(1)
+        for entry in _entries(ptr, row):
+            out_col[filled] = col[entry, 0]
+            out[filled] = value[entry] * rows[row] * columns[col[entry, 0]]
+            filled += np.uint64(1)

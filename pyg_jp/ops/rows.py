@@ -3,17 +3,35 @@
 import numpy as np
 import scipy.sparse as sp
 
+from pyg_jp.ops import csr_kernels
+
 
 def scaled(
-    x: sp.csr_array, rows: np.ndarray | None = None, columns: np.ndarray | None = None
+    x: sp.csr_array,
+    rows: np.ndarray | None = None,
+    columns: np.ndarray | None = None,
+    diagonal: float | None = None,
 ) -> sp.csr_array:
-    """``diag(rows) @ x @ diag(columns)`` in float32."""
-    data = x.data.astype(np.float32)
-    if rows is not None:
-        data *= rows.astype(np.float32).repeat(np.diff(x.indptr))
-    if columns is not None:
-        data *= columns.astype(np.float32).take(x.indices)
-    return sp.csr_array((data, x.indices.copy(), x.indptr.copy()), x.shape)
+    """``diag(rows) @ x @ diag(columns) + diagonal I`` in float32, in one pass.
+
+    The diagonal is listed first in each row, also where `x` has an entry there.
+    """
+    x = x.tocsr()
+    height, width = x.shape
+    extra = int(diagonal is not None)
+    ptr = x.indptr + extra * np.arange(height + 1, dtype=x.indptr.dtype)
+    indices, data = np.empty(ptr[-1], np.int32), np.empty(ptr[-1], np.float32)
+    factors = _factors(rows, height), _factors(columns, width)
+    csr_kernels.scale(csr_kernels.parts(x), *factors, extra, indices, data)
+    if extra:
+        data[ptr[:-1]] = diagonal
+    return sp.csr_array((data, indices, ptr), x.shape)
+
+
+def _factors(given: np.ndarray | None, size: int) -> np.ndarray:
+    if given is not None and given.shape != (size,):
+        raise ValueError(f"expected {size} factors, not the shape {given.shape}")
+    return np.ones(size, np.float32) if given is None else np.ascontiguousarray(given, np.float32)
 
 
 def inverse(degree: np.ndarray, power: float = 1.0) -> np.ndarray:

@@ -26,6 +26,20 @@ class Share(NamedTuple):
     signal: str = ""
 
 
+class PairTerms(ABC):
+    """Terms that exist only for given pairs. A network reads them, and no sum holds them."""
+
+    names: tuple[str, ...]
+
+    @abstractmethod
+    def pairs(self, src: Tensor, dst: Tensor) -> Tensor:
+        """``[pairs, terms]``, on the CPU."""
+
+    @abstractmethod
+    def row_for(self, newcomer: Newcomer) -> Tensor:
+        """``[destinations, terms]``, for a source that was not in training."""
+
+
 class Scorer(ABC):
     """Scores by row numbers within each node type. The rows are given on the CPU."""
 
@@ -46,6 +60,10 @@ class Scorer(ABC):
 
     def top(self, src: Tensor, k: int, mask: Mask) -> tuple[Tensor, Tensor]:
         """Each source's `k` best scores and destinations, best first. -1 fills a short list."""
+        return self.exact_top(src, k, mask)
+
+    def exact_top(self, src: Tensor, k: int, mask: Mask) -> tuple[Tensor, Tensor]:
+        """`top`, from the scores of all destinations."""
         return mask.top_k(self.rows, src, k)
 
     def candidates(self, src: Tensor, count: int, mask: Mask) -> Tensor:

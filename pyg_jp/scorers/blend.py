@@ -10,6 +10,7 @@ from pyg_jp.scorers.base import Newcomer, Scorer, Share
 from pyg_jp.scorers.candidates import top_from_candidates
 from pyg_jp.scorers.factors import Factors
 from pyg_jp.scorers.mask import Mask
+from pyg_jp.scorers.overlap import Overlap
 
 
 class Weighted(NamedTuple):
@@ -23,6 +24,9 @@ class Blend(Scorer):
 
     def __init__(self, terms: list[Weighted], width: int, device: torch.device) -> None:
         self.terms, self.width, self.device = terms, width, device
+
+    def plus(self, term: Weighted) -> "Blend":
+        return Blend([*self.terms, term], self.width, self.device)
 
     def pairs(self, src: Tensor, dst: Tensor) -> Tensor:
         src, dst, out = src.cpu(), dst.cpu(), self._zeros(len(src))
@@ -45,6 +49,10 @@ class Blend(Scorer):
         return out
 
     def top(self, src: Tensor, k: int, mask: Mask) -> tuple[Tensor, Tensor]:
+        match self.terms:
+            case [Weighted(_, Overlap() as only, weight)] if weight > 0:
+                scores, columns = only.top(src, k, mask)
+                return weight * scores, columns
         return top_from_candidates(self, src, k, mask)
 
     def candidates(self, src: Tensor, count: int, mask: Mask) -> Tensor:
@@ -65,7 +73,7 @@ class Blend(Scorer):
 
     def shares(self, src: int, dst: int) -> list[Share]:
         return [
-            share._replace(value=weight * share.value, signal=signal)
+            share._replace(value=weight * share.value, signal=share.signal or signal)
             for signal, scorer, weight in self.terms
             for share in scorer.shares(src, dst)
         ]

@@ -21,7 +21,7 @@ def top_from_candidates(scorer: Scorer, src: Tensor, k: int, mask: Mask) -> tupl
     """`Scorer.top`. It scores everything wherever that is quicker, or a list would be short."""
     count = _enough_candidates(scorer, src, k, mask)
     if count is None:
-        return mask.top_k(scorer.rows, src, k)
+        return scorer.exact_top(src, k, mask)
     scores = torch.full((len(src), k), -torch.inf, dtype=torch.float32)
     columns = torch.full((len(src), k), -1)
     height = CHUNK // count + 1
@@ -36,11 +36,11 @@ def top_from_candidates(scorer: Scorer, src: Tensor, k: int, mask: Mask) -> tupl
 def _enough_candidates(scorer: Scorer, src: Tensor, k: int, mask: Mask) -> int | None:
     """The fewest that give a sample of the sources their exact lists, nearly. None is all."""
     count = 2 * max(k, 10)
-    if len(src) < 4 * SAMPLE or COST * count > mask.width or k == 0:
+    if len(src) < 16 * SAMPLE or COST * count > mask.width or k == 0:
         return None
     some = torch.randperm(len(src), generator=torch.Generator().manual_seed(0))[:SAMPLE]
     src, mask = src[some], mask[some]
-    exact = mask.top_k(scorer.rows, src, k)[0]
+    exact = scorer.exact_top(src, k, mask)[0]
     least = exact[:, -1:] - 1e-5 * exact[:, -1:].abs()  # A tie is as good, up to rounding.
     while COST * count <= mask.width:
         found = _from_candidates(scorer, src, k, count, mask)[0]

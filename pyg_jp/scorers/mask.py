@@ -19,6 +19,8 @@ class Mask:
     hidden: sp.csr_array
     #: A mask of the destinations that any source may get, or None for all.
     allowed: Tensor | None = None
+    #: Like `hidden`, with the only destinations that each source may get. `search` alone reads it.
+    own: sp.csr_array | None = None
 
     @staticmethod
     def of(hidden: Tensor, shape: tuple[int, int], allowed: Tensor | None = None) -> "Mask":
@@ -26,6 +28,12 @@ class Mask:
         position, dst = hidden.numpy()
         starts = np.searchsorted(position, np.arange(shape[0] + 1))
         return Mask(sp.csr_array((np.ones(len(dst), np.float32), dst, starts), shape), allowed)
+
+    @staticmethod
+    def of_rows(columns: Tensor, width: int) -> "Mask":
+        """From each source's own row of hidden destinations, in which -1 is none."""
+        position, place = (columns >= 0).nonzero().T
+        return Mask.of(torch.stack([position, columns[position, place]]), (len(columns), width))
 
     @property
     def width(self) -> int:
@@ -47,6 +55,18 @@ class Mask:
         if self.allowed is not None:
             out |= ~self.allowed[columns]
         return out | (columns < 0)
+
+    def permits(self, position: Tensor, dst: Tensor) -> Tensor:
+        """A mask of the pairs that a list may hold."""
+        keys = position.numpy() * self.width + dst.numpy()
+
+        def is_in(cells: sp.csr_array) -> np.ndarray:
+            return np.isin(keys, row_numbers(cells).astype(np.int64) * self.width + cells.indices)
+
+        permitted = (
+            ~is_in(self.hidden) if self.own is None else is_in(self.own) > is_in(self.hidden)
+        )
+        return torch.from_numpy(permitted) & (self.allowed is None or self.allowed[dst])
 
     def top_k(self, rows: Callable[[Tensor], Tensor], src: Tensor, k: int) -> tuple[Tensor, Tensor]:
         """The best of each source's scores for all destinations, which `rows` gives."""

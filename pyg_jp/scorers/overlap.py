@@ -12,6 +12,7 @@ from torch import Tensor
 from pyg_jp.ops.csr import products_at, row_products, strongest_products
 from pyg_jp.scorers.base import Newcomer, Scorer, Share
 from pyg_jp.scorers.mask import Mask
+from pyg_jp.scorers.ranking import completed
 
 Start = Callable[[Newcomer], sp.csr_array]
 
@@ -66,12 +67,25 @@ class Overlap(Scorer):
         counts = products_at(self.left[src.numpy()], self.right, columns.numpy(), self.device)
         return self._squashed(counts / self.unit)
 
+    def top(self, src: Tensor, k: int, mask: Mask) -> tuple[Tensor, Tensor]:
+        if mask.allowed is not None or k == 0:
+            return self.exact_top(src, k, mask)
+        counts, columns = self._strongest(src, k, mask)
+        scores, order = self._squashed(counts / self.unit).sort(descending=True, stable=True)
+        columns = columns.gather(1, order).masked_fill_(scores == 0, -1)
+        return completed(self, src, k, mask, (scores, columns))
+
     def candidates(self, src: Tensor, count: int, mask: Mask) -> Tensor:
+        return self._strongest(src, count, mask)[1]
+
+    def _strongest(self, src: Tensor, count: int, mask: Mask) -> tuple[np.ndarray, Tensor]:
+        """Each source's largest products, in no order, and their columns or -1."""
         left = self.left[src.numpy()]
         best = strongest_products(left, self.right, count, mask.hidden, self.device)
-        columns = np.full((len(src), count), -1, np.int32)
-        columns[np.arange(count) < np.diff(best.indptr)[:, None]] = best.indices
-        return torch.from_numpy(columns).long()
+        filled = np.arange(count) < np.diff(best.indptr)[:, None]
+        products, columns = np.zeros(filled.shape, np.float32), np.full(filled.shape, -1)
+        products[filled], columns[filled] = best.data, best.indices
+        return products, torch.from_numpy(columns)
 
     def row_for(self, newcomer: Newcomer) -> Tensor:
         if self.start is None:
@@ -112,4 +126,7 @@ class Overlap(Scorer):
 
     @cached_property
     def _sorted(self) -> tuple[sp.csr_array, sp.csr_array]:
-        return self.left.sorted_indices(), self.right.T.tocsr()
+        left, right = self.left.copy(), self.right.T.tocsr()
+        left.sum_duplicates()
+        right.sum_duplicates()
+        return left, right

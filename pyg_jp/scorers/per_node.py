@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pyg_jp.scorers.base import Newcomer, Scorer
+from pyg_jp.scorers.base import Newcomer, Scorer, Share
 from pyg_jp.scorers.mask import Mask
 from pyg_jp.scorers.ranking import best_among, completed
 
@@ -36,3 +36,8 @@ class PerNode(Scorer):
 
     def row_for(self, newcomer: Newcomer) -> Tensor:
         return self.src.mean() + self.dst
+
+    def shares(self, src: int, dst: int) -> list[Share]:
+        """The source's own part changes none of its lists, so it has a name of its own."""
+        shares = [Share("whole", self.dst[dst]), Share("whole", self.src[src], signal="activity")]
+        return [share for share in shares if share.value]

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from pyg_jp.data.neighbours import Neighbours
 from pyg_jp.ops.precision import no_autocast
+from pyg_jp.ops.rows import row_numbers
 from pyg_jp.scorers.base import Scorer
 from pyg_jp.scorers.mask import Mask
 
@@ -23,12 +24,30 @@ def rank(scorer: Scorer, sources: Tensor, known: Neighbours, k: int) -> tuple[Te
 def search(scorer: Scorer, sources: Tensor, k: int, mask: Mask) -> tuple[Tensor, Tensor]:
     """``Scorer.top``, for an answer of a size that fits in memory."""
     k = min(k, mask.num_allowed)
+    if mask.own is not None:
+        k = min(k, int(np.diff(mask.own.indptr).max(initial=0)))
     if len(sources) * k > MAX_ROWS:
         raise ValueError(
             f"the answer would have {len(sources) * k:,} rows, and the limit is {MAX_ROWS:,}; "
             "lower k, or ask for fewer ids at a time"
         )
+    if mask.own is not None:
+        return _among_own(scorer, sources, k, mask)
     return scorer.top(sources, k, mask)
+
+
+def _among_own(scorer: Scorer, sources: Tensor, k: int, mask: Mask) -> tuple[Tensor, Tensor]:
+    """The sources' own candidates may differ widely in number, so they are scored as pairs."""
+    assert mask.own is not None
+    cells = torch.from_numpy(np.stack([row_numbers(mask.own), mask.own.indices])).long()
+    position, dst = cells[:, mask.permits(*cells)]
+    values = scorer.pairs(sources[position], dst).cpu().float()
+    order = torch.from_numpy(np.lexsort((-values.numpy(), position.numpy())))
+    place = torch.arange(len(order)) - torch.searchsorted(position, position)
+    best, where = order[place < k], (position[place < k], place[place < k])
+    scores = torch.full((len(sources), k), -torch.inf, dtype=torch.float32)
+    columns = torch.full((len(sources), k), -1)
+    return scores.index_put_(where, values[best]), columns.index_put_(where, dst[best])
 
 
 def best_among(
@@ -48,7 +67,7 @@ def completed(
     scores, columns = lists
     short = (columns < 0).any(1).nonzero().squeeze(1)
     if len(short):
-        scores[short], columns[short] = mask[short].top_k(scorer.rows, src[short], k)
+        scores[short], columns[short] = scorer.exact_top(src[short], k, mask[short])
     return scores, columns
 
 

@@ -16,12 +16,14 @@ from torch import Tensor
 from pyg_jp.checkpoints import storage
 from pyg_jp.checkpoints.checkpoint import Checkpoint
 from pyg_jp.data.links import Links
+from pyg_jp.data.sampling import count_non_links
 from pyg_jp.model.calibration import probabilities
 from pyg_jp.model.fitted import Fitted
 from pyg_jp.ops.checks import check_count, check_number
+from pyg_jp.ops.precision import no_autocast
 from pyg_jp.ops.sharding import checked_device
 from pyg_jp.serving import recommend
-from pyg_jp.serving.explain import explain
+from pyg_jp.serving.explain import explanation
 from pyg_jp.serving.filters import Filters
 from pyg_jp.serving.summary import summary, weights_by_signal
 
@@ -60,13 +62,25 @@ class Recommender:
             raise ValueError(f"got {len(sources)} src and {len(targets)} dst ids; give one a pair")
         return fitted.scorer.pairs(*torch.broadcast_tensors(sources, targets))
 
-    def predict_proba(self, src: Any, dst: Any, base_rate: float = 0.5) -> Tensor:
-        """The chance that each pair is a link, calibrated on held-out links.
+    def predict_proba(
+        self, src: Any, dst: Any, base_rate: float | None = None, *, next_links: int | None = None
+    ) -> Tensor:
+        """The chance that each new pair is among the graph's next links.
+
+        It is calibrated on held-out links, of which the fit needs at least 20.
 
         Args:
-            base_rate: The population that the pairs come from. This share of it are links that
-                the model has not seen, and the rest are non-links drawn uniformly.
+            base_rate: In place of `next_links`, the share of true links in the population that the
+                pairs come from. The rest of it are non-links drawn uniformly.
+            next_links: The number of those next likes. By default a quarter of the model's.
         """
+        links = self.links
+        if base_rate is None:
+            count = links.likes().num_links / 4 if next_links is None else next_links
+            check_number("next_links", count)
+            base_rate = min(count / max(count_non_links(links), 1), 1)
+        elif next_links is not None:
+            raise ValueError("give base_rate or next_links, not both")
         check_number("base_rate", base_rate, most=1)
         curve, scores = self.fitted.combiner.calibration, self.score(src, dst)
         return scores.new_tensor(probabilities(scores.cpu().numpy(), curve, base_rate))
@@ -79,31 +93,48 @@ class Recommender:
         candidates: Any = None,
         exclude: Any = None,
         *,
+        dst: Any = None,
+        features: Any = None,
         known: bool = False,
         novelty: float = 0.0,
         columns: Any = None,
     ) -> pd.DataFrame:
         """The ``k`` best new links of one, several or all sources: src, dst, rank and score.
 
+        A list leaves out the node itself and its known links, so it may be shorter than k. One
+        call returns at most 200 million rows.
+
         Args:
             history: Serves someone who was not in training, from the ids that they link to, the
                 oldest first. A mapping gives each a weight, or a rating if the model has those.
-            candidates: The ids of the destinations to choose among.
-            exclude: Ids to leave out, or a mapping from a source's id to such ids.
+                Unknown ids are skipped with a warning, and an empty history gets the popular list.
+            candidates: The ids to choose among, or a mapping from each source's id to its own.
+                Unknown ids are ignored.
+            exclude: Ids to leave out, in the same forms.
+            dst: Ranks the sources for these destinations. The filters then apply to sources.
+            features: Serves a newcomer from a dict of the features table's cells, or from a row of
+                ``x``, with or without a history. It gets the scores of the most similar sources.
             known: Lets known links come back, as for repeat purchases.
             novelty: Takes this many times the logarithm of its links off a destination's score.
             columns: Names of columns of the features table, such as titles, to add.
         """
         check_count("k", k, least=1)
-        if history is not None and src is not None:
-            raise ValueError("give src or history, not both; `update` adds links to a known src")
+        is_newcomer = history is not None or features is not None
+        if (src is not None) + (dst is not None) + is_newcomer > 1:
+            raise ValueError(
+                "give src, dst, or a newcomer's history and features, not both or all; `update` "
+                "adds links to a known src"
+            )
         fitted, filters = self.fitted, Filters(candidates, exclude, known)
-        if history is None:
-            result = recommend.recommend(fitted, fitted.novel(novelty), src, k, filters)
+        scorer = fitted.novel(novelty)
+        if dst is not None:
+            result = recommend.for_destinations(fitted, scorer, dst, k, filters)
+            return recommend.with_columns(result, fitted, fitted.links.src, columns, "src")
+        if is_newcomer:
+            result = recommend.for_newcomer(fitted, scorer, history, features, k, filters)
         else:
-            scorer = fitted.novel(novelty)
-            result = recommend.recommend_to_newcomer(fitted, scorer, history, k, filters)
-        return recommend.with_columns(result, fitted, "dst", columns)
+            result = recommend.for_sources(fitted, scorer, src, k, filters)
+        return recommend.with_columns(result, fitted, fitted.links.dst, columns)
 
     def similar(
         self,
@@ -122,11 +153,25 @@ class Recommender:
         check_count("k", k, least=1)
         fitted, side = self.fitted, self._side(node_type, "dst")
         result = recommend.similar(fitted, ids, k, side, Filters(candidates, exclude))
-        return recommend.with_columns(result, fitted, side, columns)
+        return recommend.with_columns(result, fitted, getattr(fitted.links, side), columns)
 
-    def explain(self, src: Any, dst: Any) -> pd.DataFrame:
-        """The score as a sum of ``contribution``s, by ``signal`` and ``via`` each known link."""
-        return explain(self.fitted, src, dst)
+    @no_autocast()
+    def explain(self, src: Any, dst: Any, reasons: int | None = 5) -> pd.DataFrame:
+        """The score as a sum of ``contribution``s, by ``signal`` and ``via`` the source's links.
+
+        A contribution is a share of the present score, not what a fit without that link would
+        lose. The signal ``activity`` is the same for all of a source's destinations.
+
+        Args:
+            reasons: How many links are named, or None for all. "other links" has the rest.
+        """
+        check_count("reasons", reasons or 0)
+        links = self.links
+        sources, targets = links.src.rows(src), links.dst.rows(dst)
+        if len(sources) != 1 or len(targets) != 1:
+            raise ValueError("explain takes one src and one dst; call it once for each pair")
+        shares = self.fitted.scorer.shares(int(sources), int(targets))
+        return explanation(shares, links.dst, reasons)
 
     def get_embedding(self) -> tuple[Tensor, Tensor]:
         """The sources' and the destinations' embeddings. Their rows follow ``ids``.

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, NamedTuple, Self
 
-from pyg_jp.scorers.base import Scorer
+from pyg_jp.scorers.base import PairTerms, Scorer
 from pyg_jp.settings import Settings
 from pyg_jp.signals.evidence import Change, Evidence
 
@@ -71,6 +71,10 @@ class Signal(ABC):
     @abstractmethod
     def terms(self, evidence: Evidence) -> Iterable[Term]:
         """The fitted signal's terms. They depend only on the parameters, the state and the log."""
+
+    def pair_terms(self, evidence: Evidence) -> PairTerms | None:
+        """What else it can say of a given pair, for the combiner's network."""
+        return None
 
 
 #: The names that `LinkPredictor(signals=...)` takes. Defining a subclass with a name adds one.

@@ -60,6 +60,8 @@ class Change(NamedTuple):
     descriptions: bool = False
     #: The number of training steps that the user has asked for.
     steps: int | None = None
+    #: Whether the pairs are those that a fit had held out, which are spread evenly over the graph.
+    held_out: bool = False
 
     def destinations(self) -> np.ndarray:
         """The destinations whose links have changed, in order."""

@@ -8,14 +8,16 @@ from typing import Self
 import numpy as np
 import scipy.sparse as sp
 
+from pyg_jp.data.hold_out import is_negligible
 from pyg_jp.data.links import Links
 from pyg_jp.ops.csr import one_row, strongest_products
-from pyg_jp.ops.rows import inverse, row_numbers, scaled
+from pyg_jp.ops.rows import inverse, scaled
 from pyg_jp.scorers.base import Newcomer
 from pyg_jp.scorers.overlap import Overlap
 from pyg_jp.settings import Settings
 from pyg_jp.signals.base import Signal, Term
 from pyg_jp.signals.evidence import Change, Evidence
+from pyg_jp.signals.neighbourhood import Neighbourhood
 from pyg_jp.signals.neighbours import is_worth_patching, patched
 
 
@@ -43,6 +45,8 @@ class Paths(Signal):
     own: float = 0.1
     #: A source passes a path on to about this many links at most, or a hub would cost its square.
     max_degree: int = 1000
+    #: The most links of a node that describe a pair. Those to the rarest nodes stay.
+    max_compared: int = 256
 
     @classmethod
     def under(cls, settings: Settings) -> Self:
@@ -57,6 +61,8 @@ class Paths(Signal):
         return replace(fitted, state=fitted.state | {"units": units})
 
     def update(self, evidence: Evidence, change: Change) -> Self:
+        if change.held_out and is_negligible(change.pairs, evidence.links):
+            return self
         likes, changed = evidence.links.like_matrix, change.destinations()
         # A file of format version 2 has its matrix balanced already, so nothing could join it.
         if self.state["balance"] is None or not is_worth_patching(likes, changed):
@@ -70,6 +76,11 @@ class Paths(Signal):
     def terms(self, evidence: Evidence) -> Iterator[Term]:
         for name in self._builders(evidence.links):
             yield Term(name, partial(self._scorer, name, evidence.links), prior=1.0)
+
+    def pair_terms(self, evidence: Evidence) -> Neighbourhood | None:
+        if self.state["balance"] is None:  # From a file of format version 2.
+            return None
+        return Neighbourhood(evidence.links, self.state["similar"], self.max_compared)
 
     def _hops(self, likes: sp.csr_array) -> tuple[sp.csr_array, sp.csr_array]:
         """Two matrices of sources by destinations, for which C is the top of `inwardᵀ @ onward`."""
@@ -85,7 +96,7 @@ class Paths(Signal):
 
     def _sharpened(self, similar: sp.csr_array, nodes: np.ndarray) -> sp.csr_array:
         """In place, for the rows of these destinations, and without the diagonal."""
-        similar.data[nodes[row_numbers(similar)] == similar.indices] = 0
+        similar.data[nodes.astype(np.int32).repeat(np.diff(similar.indptr)) == similar.indices] = 0
         similar.eliminate_zeros()
         similar.data **= self.sharpness
         return similar
@@ -115,8 +126,7 @@ class Paths(Signal):
 
     def _three_links(self, links: Links) -> Overlap:
         likes, size = links.like_matrix, links.dst.size
-        identity = sp.eye_array(size, dtype=np.float32, format="csr")
-        similar = scaled(self.state["similar"], columns=self.state["balance"]) + self.own * identity
+        similar = scaled(self.state["similar"], columns=self.state["balance"], diagonal=self.own)
         start = scaled(likes, inverse(likes.sum(1)))
         if links.kind == "undirected":
             return Overlap.symmetric(start, similar, partial(_mean, 2, size))

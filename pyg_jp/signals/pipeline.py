@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from pyg_jp.ops.checks import check_choice
+from pyg_jp.scorers.base import PairTerms
 from pyg_jp.settings import Settings
 from pyg_jp.signals import features, heuristics, paths, popularity, recency
 from pyg_jp.signals.base import SIGNALS, Signal, Term
@@ -75,3 +76,8 @@ class Pipeline:
             for name, signal in self.signals.items()
             for term in signal.terms(self.evidence)
         }
+
+    def pair_terms(self) -> dict[str, PairTerms]:
+        """Of each signal that has some."""
+        found = {name: signal.pair_terms(self.evidence) for name, signal in self.signals.items()}
+        return {name: terms for name, terms in found.items() if terms is not None}

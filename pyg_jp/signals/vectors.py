@@ -13,7 +13,7 @@ Vectors: TypeAlias = sp.csr_array | np.ndarray
 TESTABLE = 100
 
 
-def vectors_of(features: sp.csr_array, max_entries: int, width: int) -> Vectors:
+def vectors_of(features: sp.csr_array, max_entries: int, width: float) -> Vectors:
     """Rows of length 1, or 0 for a node without features. Dense only if the features nearly are."""
     x = sp.csc_array(features, dtype=np.float64)
     size, count = x.shape[0], np.diff(x.indptr)
@@ -29,7 +29,7 @@ def vectors_of(features: sp.csr_array, max_entries: int, width: int) -> Vectors:
     return normalize(strongest(x, max_entries))
 
 
-def narrowed(x: Vectors, width: int) -> np.ndarray:
+def narrowed(x: Vectors, width: float) -> np.ndarray:
     """Dense, centred rows of length 1 and at most this wide."""
     if x.shape[1] > width:
         from sklearn.utils.extmath import randomized_svd

@@ -83,7 +83,7 @@ def _check_not_triples(table: Table, one_kind: bool) -> None:
 def check_default_names(table: Table, by_default: list[str], num_sources: int) -> None:
     """The first two columns may number the rows, or be named like other things than their role."""
     names = list(table.frame)
-    src, dst = table["src"].name, table["dst"].name
+    src, dst = pd.Index([table["src"].name, table["dst"].name]).tolist()
     unused = _unused(table)
     taken = (
         f"Going by position, links run from {src!r} to {dst!r} of the columns {brief(names)}, "

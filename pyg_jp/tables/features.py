@@ -13,13 +13,14 @@ import pandas as pd
 import torch
 from scipy import sparse
 
+from pyg_jp.data.features import Features
 from pyg_jp.data.nodes import Nodes
 from pyg_jp.tables.encoder import encode
 from pyg_jp.tables.id_column import check_ids_meet, with_id_column
 from pyg_jp.tables.ids import comparable, ids_of
 from pyg_jp.tables.missing import without_missing
 from pyg_jp.tables.sources import Source, load
-from pyg_jp.tables.table import LayoutError, NoColumnError, QuoteError, Table, TextOptions
+from pyg_jp.tables.table import LayoutError, NoColumnError, QuoteError, Table, TextOptions, plain
 
 #: Most of PyG's layers need a dense `x`. This many cells take 128 MiB.
 MAX_DENSE_CELLS = 2**25
@@ -67,6 +68,22 @@ def with_features(
         except ValueError as error:
             raise ValueError(f"In {side}_features: {error}") from error
     return nodes, attrs
+
+
+def row_like(features: Features, cells: dict[Any, Any]) -> sparse.csr_array:
+    """One more row of a features table, in the columns of its matrix. NaN is an absent number."""
+    assert features.table is not None and features.names is not None
+    columns = {plain(str(name)): name for name in features.table}
+    cells = {plain(str(name)): cell for name, cell in cells.items()}
+    if unknown := [name for name in cells if name not in columns]:
+        raise ValueError(
+            f"The features table has no column {unknown[0]!r}. Choose among {list(columns)}."
+        )
+    frame = pd.DataFrame([{"": 0} | cells])
+    matrix, names = encode(load(frame, {"id": 0}, TextOptions()), None)
+    given = dict(zip(names, matrix.toarray()[0].tolist(), strict=True))
+    row = [given.get(name, np.nan if name in columns else 0) for name in features.names]
+    return sparse.csr_array(np.array([row], np.float32))
 
 
 def _load(source: Source, keys: list[str], options: TextOptions) -> Table:

@@ -43,7 +43,7 @@ def _first_sheet(content: bytes, limit: int) -> pd.DataFrame:
             raise ValueError(f"it unpacks to more than {limit >> 20:,} MiB")
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         names = [one.name for one in book.sheets_metadata if one.typ == SheetTypeEnum.WorkSheet]
-        sheet = book.get_sheet_by_name(names[0])
+        sheet = book.get_sheet_by_name(names[0], load_merged_cells=False)
         rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     except Exception as error:
         raise ValueError(f"The workbook cannot be read ({error}). Save it as CSV.") from error

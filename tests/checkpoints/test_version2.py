@@ -5,9 +5,11 @@ Weights of 0 were raised to 0.25 before saving, so that every term counts in the
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
+import torch
 from graphs import tastes
 
 from pyg_jp import LinkPredictor
@@ -39,3 +41,18 @@ def test_an_interrupted_fit_resumes(tmp_path):
         tastes(users=30, items=24), checkpoint=path, resume=True, callback=steps.append
     )
     assert [row["step"] for row in steps] == [5, 6, 7, 8]
+
+
+@pytest.mark.parametrize("name", PINNED)
+@pytest.mark.parametrize("steps", [0, None])
+def test_it_is_updated_and_saved(name, steps, tmp_path):
+    predictor = LinkPredictor.load(FOLDER / name)
+    old = predictor.links
+    new = predictor.recommend(predictor.ids[0][0], k=1).iloc[0]
+    index = torch.stack([old.src.rows(new.src), old.dst.rows(new.dst)])
+    like = old.likes().select(torch.tensor([0]))
+    later = replace(like, index=index).to_data()
+    predictor.update(later, steps).save(tmp_path / "model")
+    loaded = LinkPredictor.load(tmp_path / "model")
+    assert loaded.links.num_links == old.num_links + 1 and loaded.links.contains(index).all()
+    assert loaded.recommend().equals(predictor.recommend())

@@ -58,7 +58,7 @@ def test_novelty_trades_popularity_for_coverage():
     [
         {"exclude": PLAYS},
         {"exclude": PLAYS.groupby("user").item.agg(list)},
-        {"candidates": {"u0": ["i1"]}},
+        {"candidates": [["i1"]]},
     ],
 )
 def test_a_filter_of_another_shape_is_refused(predictor, filters):

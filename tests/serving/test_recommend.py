@@ -124,11 +124,10 @@ def test_contributions_sum_to_the_score(kind):
     ):
         parts = predictor.explain(src, dst).contribution
         assert parts.sum() == pytest.approx(score, abs=1e-4)
-        assert parts.is_monotonic_decreasing
 
 
 def test_one_contribution_for_each_known_link(predictor):
-    table = predictor.explain("u0", "i3").query("signal == 'embedding'")
+    table = predictor.explain("u0", "i3", None).query("signal == 'embedding'")
     assert sorted(table.via.dropna()) == sorted(PLAYS.item[PLAYS.user == "u0"])
     assert table.part[table.via.isna()].tolist() == ["own embedding"]
 

@@ -35,7 +35,7 @@ def test_work_grows_with_what_has_gathered():
     assert len(before.merge(predictor.recommend(), on=["src", "dst"])) > 0.98 * len(before)
     for start in range(1501, 1921, 20):
         steps.append(len(predictor.update(read_edges(PLAYS[start : start + 20])).history))
-    assert steps[:4] == [0, 5, 0, 5] and steps.count(24) == 1
+    assert steps[:4] == [0, 5, 0, 5] and steps.count(12) == 1
 
 
 def test_links_can_be_replaced_and_removed():
@@ -186,3 +186,16 @@ def test_an_update_adds_weights_as_a_fit_does(later):
     with pytest.warns(UserWarning, match=f"Skipping {len(later)} event"):
         updated.update(table(*later, **options))
     assert updated.links.to_frame().equals(whole.links.to_frame())
+
+
+@pytest.mark.parametrize(("film", "old", "batches"), [(2571, 0, 1), (79132, 0, 50), (1196, 10, 1)])
+def test_a_rising_film_reaches_about_as_many_lists_as_after_a_refit(mirror, film, old, batches):
+    pairs = pd.read_csv(mirror / "movielens/ratings.csv", usecols=[0, 1])
+    own = pairs[pairs.movieId == film]
+    first, later = pd.concat([pairs.drop(own.index), own[:old]]), own[old : old + 140]
+    updated = LinkPredictor().fit(read_edges(first))
+    for number in range(batches):
+        updated.update(read_edges(later[number::batches]))
+    refit = LinkPredictor().fit(read_edges(pd.concat([first, later])))
+    ours, theirs = ((one.recommend().dst == film).sum() for one in (updated, refit))
+    assert not updated.history and 0.6 * theirs < ours < 1.5 * theirs

@@ -202,9 +202,9 @@ def test_an_empty_row_clears_a_node_and_a_missing_row_does_not(tmp_path, as_text
         later.to_csv(tmp_path / "films.csv", index=False)
         later = tmp_path / "films.csv"
     links = pd.DataFrame({"user": ["c", "c"], "Film": [7, 8]})
-    context = predictor.update(read_edges(links, dst_features=later)).fitted.context
-    assert context.features[0].matrix.sum(axis=1).tolist() == [0, 4, 5]
-    assert context.tables["dst"]["title"].fillna("").tolist() == ["", "Heat", "Big"]
+    films = predictor.update(read_edges(links, dst_features=later)).fitted.log.features["film"]
+    assert films.matrix.sum(axis=1).tolist() == [0, 4, 5]
+    assert films.table["title"].fillna("").tolist() == ["", "Heat", "Big"]
 
 
 @pytest.mark.filterwarnings("error::UserWarning")

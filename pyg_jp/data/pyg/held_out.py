@@ -32,6 +32,24 @@ def decode_held_out(split: AnyData, schema: Schema, trained: Links) -> HeldOut:
     return _of_later_links(without_loops(edges), trained)
 
 
+def decode_known(data: AnyData, schema: Schema, trained: Links) -> Links:
+    """All pairs of a graph, with a split's labelled links, as far as the model knows their ids."""
+    relation = later_graph(data, replace(schema, values=None)).relation
+    pairs = Links.of(events_in(relation, schema.kind == "directed")).unweighted()
+    replace(schema, values=None).check_links(pairs)
+    pairs.check_same_way(trained)
+    if relation.labelled:
+        pairs = pairs.union(labelled_links(relation, labels_of(relation), pairs))
+    index = rows_in(pairs, trained)
+    return Links.merged(trained.kind, trained.src, trained.dst, index[:, (index >= 0).all(0)])
+
+
+def rows_in(events: Events, trained: Events) -> Tensor:
+    """The events' index in the rows of the training graph, with -1 for an unknown id."""
+    sides = zip((trained.src, trained.dst), (events.src, events.dst), events.index, strict=True)
+    return torch.stack([to.find(to.parse(own.vocabulary))[rows] for to, own, rows in sides])
+
+
 def refuse_removed(held: HeldOut, removed: Links) -> None:
     """The embedding keeps a trace of a removed link until the next whole fit."""
     leaked = _leaked(held.links, removed)
@@ -116,8 +134,7 @@ def _of_later_links(links: Links, trained: Links) -> HeldOut:
             "The model has dislikes, but these links have no weights, so all would count as "
             "likes. Name their column with `weight`, or set `edge_weight`."
         )
-    sides = zip((trained.src, trained.dst), (links.src, links.dst), links.index, strict=True)
-    index = torch.stack([to.find(to.parse(own.vocabulary))[rows] for to, own, rows in sides])
+    index = rows_in(links, trained)
     unknown, total = (index < 0).any(0), counted(links.num_links, "link")
     later = Links.of(replace(links, src=trained.src, dst=trained.dst, index=index).select(~unknown))
     leaked = _leaked(later, trained)

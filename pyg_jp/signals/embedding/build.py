@@ -9,7 +9,7 @@ from pyg_jp.data.links import Links
 from pyg_jp.nn.graph import Graph
 from pyg_jp.nn.method import Method
 from pyg_jp.nn.model import JustPropagate
-from pyg_jp.nn.score import AllReduce, alone
+from pyg_jp.nn.score import AllReduce, Score, alone
 from pyg_jp.scorers.factors import Factors
 from pyg_jp.settings import Settings
 
@@ -58,8 +58,13 @@ def graph_of(links: Links, settings: Settings, device: torch.device) -> Graph:
 @torch.no_grad()
 def factors_of(model: JustPropagate, graph: Graph) -> Factors:
     """The scores of the model as it stands."""
-    left, right = model.factors(model.get_embedding(graph))
-    return Factors(left[: len(graph.sources)], right[graph.destinations.start :], model.all_reduce)
+
+    def score_of(rows: slice) -> Score:
+        return Score(model.signs, None if model.bias is None else model.bias[rows])
+
+    z = model.get_embedding(graph)
+    src, dst = slice(len(graph.sources)), slice(graph.destinations.start, None)
+    return Factors(score_of(src).first(z[src]), score_of(dst).right(z[dst]), model.all_reduce)
 
 
 def state_of(model: JustPropagate, graph: Graph) -> dict[str, Tensor]:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -9,16 +10,21 @@ from pyg_jp.data.links import Links
 from pyg_jp.signals.base import State
 from pyg_jp.signals.embedding.build import graph_of, method_of, model_with, state_of
 from pyg_jp.signals.embedding.loop import Parameters, Run
+from pyg_jp.signals.embedding.rising import place_risen
 from pyg_jp.signals.evidence import Change, Evidence
 
 #: The entries of a new node's row. It must not outweigh what its links hand to it.
 NEW_ROW_STD = 0.01
+#: Fewer steps would not make up for what the first ones disturb.
+LEAST_STEPS = 5
 
 
 def propagated(state: State, evidence: Evidence, change: Change) -> State:
     """The old parameters over the new links, so that other sources' lists stay nearly the same."""
-    model = model_with(evidence.settings, _grown(state, evidence, change)).to(evidence.device)
-    return state_of(model, graph_of(evidence.links, evidence.settings, evidence.device))
+    parameters, settled = _start(state, evidence, change)
+    model = model_with(evidence.settings, parameters).to(evidence.device)
+    graph = graph_of(evidence.links, evidence.settings, evidence.device)
+    return state_of(model, graph) | {"settled": settled}
 
 
 def retrained(state: State, evidence: Evidence, change: Change, share: float) -> State:
@@ -26,10 +32,10 @@ def retrained(state: State, evidence: Evidence, change: Change, share: float) ->
     settings = evidence.settings
     # A fifth of a fit absorbs a tenth more links. A graph that is mostly new needs a whole one.
     effort = min(max(1.25 * share, 0.2), 1)
-    steps = change.steps or round(effort * settings.max_steps)
+    steps = change.steps or max(round(effort * settings.max_steps), LEAST_STEPS)
     # At the full rate, Adam's first steps would undo more than so short a run can mend.
     gentle = replace(settings, steps=steps, lr=settings.lr * min(effort + 0.05, 1))
-    run = Run(evidence.links, gentle, evidence.shards, _grown(state, evidence, change)).train()
+    run = Run(evidence.links, gentle, evidence.shards, _start(state, evidence, change)[0]).train()
     return run.finish() | {"history": list(run.progress.history)}
 
 
@@ -61,6 +67,17 @@ def _grown(state: State, evidence: Evidence, change: Change) -> Parameters:
         gained = (ratio < 1).nonzero().squeeze(1)
         grown["embedding.weight"][gained] *= ratio[gained, None].sqrt()
     return grown
+
+
+def _start(state: State, evidence: Evidence, change: Change) -> tuple[Parameters, np.ndarray]:
+    """The parameters for the new links, and each destination's likes when it was last placed."""
+    parameters, likes = _grown(state, evidence, change), evidence.links.like_matrix
+    settled = state.get("settled")
+    if settled is None:
+        settled = change.before.likes().in_degree().numpy()
+    settled = np.pad(settled, (0, likes.shape[1] - len(settled)))
+    of_dst = [values[-len(settled) :] for values in parameters.values()]
+    return parameters, place_risen(of_dst, state["src"].cpu().numpy(), likes, settled)
 
 
 def _link_counts(links: Links) -> list[Tensor]:

@@ -1,0 +1,139 @@
+"""Fits the combiner of a pipeline: draws negatives for held-out links, and reads the terms."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Generator, Tensor
+
+from pyg_jp.data.hold_out import Sample
+from pyg_jp.data.neighbours import Neighbours
+from pyg_jp.data.sampling import count_non_links, sample_non_links
+from pyg_jp.model.combiner import Combiner
+from pyg_jp.model.examples import NOTHING, Examples
+from pyg_jp.model.network import Recipe
+from pyg_jp.scorers.base import Scorer
+from pyg_jp.scorers.mask import Mask
+from pyg_jp.scorers.overlap import Overlap
+from pyg_jp.scorers.ranking import distinct
+from pyg_jp.signals.pipeline import Pipeline
+
+#: A source's negatives are each term's best, and a random sample that stands for the rest.
+HARD, RANDOM = 30, 60
+#: Of those, the network reads this many.
+KEPT = 40
+#: The most links, and the most non-links, that are read.
+PAIRS = 10_000
+
+
+def fit_combiner(pipeline: Pipeline, sample: Sample | None) -> Combiner:
+    terms, evidence = pipeline.terms, pipeline.evidence
+    if not terms:
+        raise ValueError(
+            f"the graph has nothing for the signals {evidence.settings.signals}; give it `x`, "
+            'side relations or times, or use signals="auto"'
+        )
+    if sample is None:
+        return Combiner.of_priors(terms)
+    seed = evidence.settings.seed
+    generator = torch.Generator().manual_seed(seed)
+    scorers = [term.build() for term in terms.values()]
+    ranking = [scorer for scorer, term in zip(scorers, terms.values(), strict=True) if term.ranks]
+    pairs = _draw(ranking, sample, generator)
+    examples = _read(pairs, scorers, sample.sources)
+
+    # No node without links has a link that the fit held out, so none may be blamed for that.
+    has_src, has_dst = (side.numpy() for side in evidence.links.likes().linked())
+    placed = has_src[pairs.links[0]] & has_dst[pairs.links[1]]
+    warm = ~evidence.is_cold("dst")[pairs.negatives[1]]
+    summed = examples.with_links(placed).with_negatives(warm)
+    combiner = Combiner.fit(terms, summed, evidence.shards, seed)
+    del scorers, ranking  # On a large graph, their matrices set the peak of memory.
+    pair_terms = pipeline.pair_terms()
+    if not (evidence.settings.network and pair_terms):
+        return combiner
+
+    # The two ends ride along as terms of weight 0, so that they are thinned alike.
+    both = _stacked(examples, pairs)
+    if not sample.given:
+        both = both.with_negatives(has_dst[pairs.negatives[1]])
+        both = both.with_non_links(has_src[pairs.non_links[0]] & has_dst[pairs.non_links[1]])
+    weights = np.array([*combiner.weights.values(), 0, 0])
+
+    def inputs(rows: np.ndarray) -> np.ndarray:
+        src, dst = torch.from_numpy(rows[-2:]).long()
+        described = [one.pairs(src, dst).T.numpy() for one in pair_terms.values()]
+        return np.vstack([rows[weights != 0], *described], dtype=np.float32)
+
+    described = both.thinned(weights, KEPT, generator).mapped(inputs)
+    return combiner.with_network(described, seed, Recipe())
+
+
+def _draw(ranking: list[Scorer], sample: Sample, generator: Generator) -> Examples:
+    """Examples whose two "terms" are the source and the destination."""
+    held, sources, every = sample.held, sample.sources, sample.every
+    width = held.dst.size
+    slot, dst = Neighbours(held.likes()).of(sources)
+    some = torch.randperm(len(slot), generator=generator)[:PAIRS]
+    slot, links = slot[some], torch.stack([sources[slot[some]], dst[some]])
+    non_links = sample_non_links(every, min(PAIRS, count_non_links(every)), generator)
+
+    mask = Mask.of(Neighbours(every).of(sources, own=True), (len(sources), width))
+    hardest = [_hardest(scorer, sources, mask) for scorer in ranking]
+    columns, log_counts = with_random(hardest, mask, generator)
+    is_hard = torch.full((len(slot),), False)
+    for scorer, best in zip(ranking, hardest, strict=True):
+        if best.numel():
+            values = scorer.at(sources, best.clamp(min=0)).cpu().masked_fill_(best < 0, 0)
+            is_hard |= scorer.pairs(*links).cpu() > values.amin(1)[slot]
+    return Examples(
+        links=links.numpy(),
+        source=slot.numpy(),
+        negatives=torch.stack([sources[:, None].expand_as(columns), columns]).numpy(),
+        log_counts=log_counts.numpy(),
+        link_log_counts=np.where(is_hard, 0, math.log(max(width / RANDOM, 1))),
+        non_links=non_links.numpy(),
+        dislikes=held.dislikes().index[:, :PAIRS].numpy(),
+    )
+
+
+def with_random(proposed: list[Tensor], mask: Mask, generator: Generator) -> tuple[Tensor, Tensor]:
+    """Each source's negatives, and the logarithm of the non-links that each stands for."""
+    drawn = torch.randint(mask.width, (mask.hidden.shape[0], RANDOM), generator=generator)
+    hard, wasted = distinct(torch.cat([drawn[:, :0], *proposed], dim=1), mask)
+    shown = Mask.of_rows(hard.masked_fill(wasted, -1), mask.width)
+    counted = ~(shown.rules_out(drawn) | mask.rules_out(drawn))
+    counts = torch.cat([~wasted, counted * (mask.width / RANDOM)], dim=1)
+    return torch.cat([hard, drawn], dim=1), counts.float().log().clamp(min=NOTHING)
+
+
+def _hardest(scorer: Scorer, src: Tensor, mask: Mask) -> Tensor:
+    if isinstance(scorer, Overlap):  # Its candidates are exact, and far cheaper than its rows.
+        return scorer.candidates(src, HARD, mask)
+    return scorer.top(src, min(HARD, mask.num_allowed), mask)[1]
+
+
+def _read(pairs: Examples, scorers: list[Scorer], sources: Tensor) -> Examples:
+    def at(index: np.ndarray) -> np.ndarray:
+        return _matrix([scorer.pairs(*torch.from_numpy(index)) for scorer in scorers])
+
+    columns = torch.from_numpy(pairs.negatives[1])
+    return replace(
+        pairs,
+        links=at(pairs.links),
+        negatives=_matrix([scorer.at(sources, columns) for scorer in scorers]),
+        non_links=at(pairs.non_links),
+        dislikes=at(pairs.dislikes),
+    )
+
+
+def _matrix(values: list[Tensor]) -> np.ndarray:
+    return torch.stack([one.cpu().float() for one in values]).numpy()
+
+
+def _stacked(first: Examples, second: Examples) -> Examples:
+    """With the terms of both, in a type that holds any node's number."""
+    names = "links", "negatives", "non_links", "dislikes"
+    joined = {name: np.concatenate([vars(first)[name], vars(second)[name]]) for name in names}
+    return replace(first, **joined)

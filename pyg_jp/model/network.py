@@ -1,0 +1,221 @@
+"""A small network that corrects the weighted sum, where held-out links show that it helps."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Generator, Tensor
+
+from pyg_jp.model.examples import NOTHING, Examples
+from pyg_jp.ops.precision import no_autocast
+
+#: The network is the mean of this many members. Each is tested on the sources that it never saw.
+FOLDS = 3
+#: With fewer held-out links, no gain could be told from chance.
+LEAST_LINKS = 150
+#: Rows whose hidden units stay in the cache.
+CHUNK = 2**13
+
+
+class Recipe(NamedTuple):
+    #: Of each member.
+    hidden: int = 16
+    steps: int = 60
+    lr: float = 0.02
+    weight_decay: float = 0.5
+    #: The sources in one step.
+    batch: int = 192
+    #: A link counts by this power of its chance under the sum, so the top of a list matters most.
+    focus: float = 0.2
+    #: The weight of the loss that makes scores compare across sources.
+    across: float = 0.3
+    #: The share of the correction that is kept. Later links differ from held-out ones.
+    shrinkage: float = 0.7
+    #: In the test, a link of this rank is worth half as much as the first.
+    depth: float = 10
+    #: The gain in the test must be this many standard errors.
+    confidence: float = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """``relu(x first + bias) last + x skip``, with x held to the range that it was fitted on."""
+
+    low: Tensor
+    high: Tensor
+    first: Tensor
+    bias: Tensor
+    last: Tensor
+    skip: Tensor
+
+    @no_autocast()
+    def __call__(self, terms: Tensor) -> Tensor:
+        """From ``[..., terms]``."""
+        rows = terms.reshape(-1, len(self.low))
+        out = rows.new_empty(len(rows))
+        for part, result in zip(rows.split(CHUNK), out.split(CHUNK), strict=True):
+            x = part.clamp(self.low, self.high)
+            hidden = torch.addmm(self.bias, x, self.first).relu_()
+            torch.addmv(x @ self.skip, hidden, self.last, out=result)
+        return out.view(terms.shape[:-1])
+
+
+@no_autocast()
+@torch.inference_mode(False)
+@torch.enable_grad()
+def fit_network(
+    examples: Examples, weights: np.ndarray, seed: int, recipe: Recipe
+) -> Network | None:
+    """The correction of the sum under `weights`, or None if it does not clearly gain."""
+    if examples.links.shape[1] < LEAST_LINKS or examples.non_links.size == 0:
+        return None
+    generator = torch.Generator().manual_seed(seed)
+    scale = _Scale.of(examples)
+    batches = _batches(examples, weights, scale, recipe, generator)
+    members = _Members(len(weights), recipe.hidden, generator)
+    optimizer = torch.optim.AdamW(
+        members.parameters(), recipe.lr, (0.8, 0.99), weight_decay=recipe.weight_decay, fused=True
+    )
+    for step in range(recipe.steps):
+        optimizer.param_groups[0]["lr"] = recipe.lr * min(1, 2 - 2 * step / recipe.steps)
+        optimizer.zero_grad()
+        batches[step % len(batches)].loss(members, recipe).backward()
+        optimizer.step()
+
+    with torch.no_grad():
+        members.last.mul_(recipe.shrinkage)
+        members.skip.mul_(recipe.shrinkage)
+        gains = torch.cat([batch.gains(members, recipe.depth) for batch in batches])
+        noise = gains.std() / len(gains) ** 0.5
+        return members.joined(scale) if gains.mean() > recipe.confidence * noise else None
+
+
+class _Scale(NamedTuple):
+    """Of each term."""
+
+    low: Tensor
+    high: Tensor
+    mean: Tensor
+    spread: Tensor
+
+    @staticmethod
+    def of(examples: Examples) -> _Scale:
+        negatives = examples.negatives.reshape(len(examples.links), -1)
+        negatives = negatives.compress(examples.log_counts.ravel() > NOTHING / 2, axis=1)
+        every = torch.from_numpy(np.hstack([examples.links, negatives, examples.non_links]))
+        low, high = every.amin(1), every.amax(1)
+        links = torch.from_numpy(examples.links)
+        spread = links.std(1).maximum((high - low) / 20)
+        # Dividing by the rounding noise of a constant term would make it count.
+        return _Scale(low, high, links.mean(1), spread.where(high - low > 1e-3, torch.inf))
+
+    def __call__(self, terms: Tensor) -> Tensor:
+        """``[terms, rows]`` in standard units, and a row of ones for the bias."""
+        held = terms.clamp(self.low[:, None], self.high[:, None])
+        return F.pad((held - self.mean[:, None]) / self.spread[:, None], (0, 0, 0, 1), value=1)
+
+
+class _Members(torch.nn.Module):
+    def __init__(self, terms: int, hidden: int, generator: Generator) -> None:
+        super().__init__()
+        drawn = torch.randn(FOLDS * hidden, terms + 1, generator=generator, dtype=torch.float32)
+        self.first = torch.nn.Parameter(drawn / terms**0.5)
+        self.last = torch.nn.Parameter(drawn.new_zeros(FOLDS, hidden))
+        self.skip = torch.nn.Parameter(drawn.new_zeros(FOLDS, terms + 1))
+
+    def forward(self, x: Tensor) -> Tensor:
+        """``[members, rows]``."""
+        hidden = (self.first @ x).relu_()
+        return torch.addmm(self.skip @ x, torch.block_diag(*self.last), hidden)
+
+    def joined(self, scale: _Scale) -> Network:
+        """Their mean, which takes the terms in their own units."""
+        first = self.first[:, :-1] / scale.spread
+        bias = self.first[:, -1] - first @ scale.mean
+        skip = self.skip.mean(0)[:-1] / scale.spread
+        last = self.last.flatten() / FOLDS
+        return Network(scale.low, scale.high, first.T.contiguous(), bias, last, skip)
+
+
+@dataclass(frozen=True)
+class _Batch:
+    """Some sources. Its rows are their links, a non-link for each link, and their negatives."""
+
+    x: Tensor
+    sums: Tensor
+    log_counts: Tensor
+    #: These have an entry for each link.
+    source: Tensor
+    share: Tensor
+    link_log_counts: Tensor
+    focus: float
+
+    def loss(self, members: _Members, recipe: Recipe) -> Tensor:
+        links, non_links, negatives = self._parts(self.sums + members(self.x))
+        # A link gets the correction for sampling too. Without it, the network would raise all
+        # that lies below the hard negatives, where few negatives speak against it.
+        among = F.softplus(self._totals(negatives) - links - self.link_log_counts)
+        across = F.softplus(non_links - links)
+        losses = self.weights * among + recipe.across * across
+        return losses.masked_fill(self._unseen, 0).sum()
+
+    def gains(self, members: _Members, depth: float) -> Tensor:
+        """What each source's list gains under the member that has not seen it."""
+        before = self._worth(self.sums[None], depth)
+        after = self._worth(self.sums + members(self.x), depth)
+        gains = self.share * ((after - before) * self._unseen).sum(0)
+        return torch.bincount(self.source, gains, len(self.log_counts))
+
+    def _worth(self, scores: Tensor, depth: float) -> Tensor:
+        links, _, negatives = self._parts(scores)
+        above = (negatives[:, self.source] - links[..., None]).sign_().add_(1) / 2
+        rank = (above * self.log_counts.exp()[self.source]).sum(2)
+        return 1 / (1 + rank / depth)
+
+    @cached_property
+    def weights(self) -> Tensor:
+        links, _, negatives = self._parts(self.sums[None])
+        weights = self.share * torch.exp(-self.focus * F.softplus(self._totals(negatives) - links))
+        return weights / weights.mean()
+
+    def _parts(self, scores: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        count = len(self.source)
+        links, non_links, negatives = scores.split([count, count, self.log_counts.numel()], dim=1)
+        return links, non_links, negatives.unflatten(1, self.log_counts.shape)
+
+    def _totals(self, negatives: Tensor) -> Tensor:
+        return (negatives + self.log_counts).logsumexp(2).index_select(1, self.source)
+
+    @cached_property
+    def _unseen(self) -> Tensor:
+        """``[members, links]``."""
+        return self.source % FOLDS == torch.arange(FOLDS)[:, None]
+
+
+def _batches(
+    examples: Examples, weights: np.ndarray, scale: _Scale, recipe: Recipe, generator: Generator
+) -> list[_Batch]:
+    others = np.hstack([examples.non_links, examples.dislikes])
+    count = -(-len(examples.log_counts) // recipe.batch)
+    batches = []
+    for number in np.unique(examples.source % count):
+        own = np.flatnonzero(examples.source % count == number)
+        drawn = torch.randint(others.shape[1], own.shape, generator=generator).numpy()
+        negatives = examples.negatives[:, number::count].reshape(len(weights), -1)
+        terms = torch.from_numpy(np.hstack([examples.links[:, own], others[:, drawn], negatives]))
+        batch = _Batch(
+            x=scale(terms),
+            sums=terms.new_tensor(weights) @ terms,
+            log_counts=torch.from_numpy(examples.log_counts[number::count]),
+            source=torch.from_numpy(examples.source[own] // count),
+            share=terms.new_tensor(examples.share[own]),
+            link_log_counts=terms.new_tensor(examples.link_log_counts[own]),
+            focus=recipe.focus,
+        )
+        batches.append(batch)
+    return batches

@@ -1,0 +1,85 @@
+"""A weighted sum, plus a function of its terms and of others that only pairs have."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from pyg_jp.scorers.base import Newcomer, PairTerms, Scorer, Share
+from pyg_jp.scorers.blend import Blend, Weighted
+from pyg_jp.scorers.candidates import top_from_candidates
+from pyg_jp.scorers.mask import Mask
+
+#: Pairs whose terms are held at once.
+CHUNK = 2**18
+
+
+@dataclass(eq=False)
+class Corrected(Scorer):
+    """``blend + network(terms)``. The network reads the first `inputs` terms of the blend."""
+
+    blend: Blend
+    inputs: int
+    pair_terms: list[PairTerms]
+    network: Callable[[Tensor], Tensor]
+
+    def __post_init__(self) -> None:
+        self.device = self.blend.device
+
+    def plus(self, term: Weighted) -> "Corrected":
+        return replace(self, blend=self.blend.plus(term))
+
+    def pairs(self, src: Tensor, dst: Tensor) -> Tensor:
+        scores = []
+        for u, v in zip(src.cpu().split(CHUNK), dst.cpu().split(CHUNK), strict=True):
+            summed = [term.scorer.pairs(u, v) for term in self.blend.terms]
+            scores.append(self._score(summed, [terms.pairs(u, v) for terms in self.pair_terms]))
+        return torch.cat(scores)
+
+    def rows(self, src: Tensor) -> Tensor:
+        return self.at(src, torch.arange(self.blend.width).expand(len(src), -1))
+
+    def at(self, src: Tensor, columns: Tensor) -> Tensor:
+        width = columns.size(1)
+        height, scores = CHUNK // max(width, 1) + 1, []
+        for u, v in zip(src.split(height), columns.split(height), strict=True):
+            summed = [term.scorer.at(u, v).flatten() for term in self.blend.terms]
+            pairs = u.repeat_interleave(width), v.flatten()
+            scores.append(self._score(summed, [terms.pairs(*pairs) for terms in self.pair_terms]))
+        return torch.cat(scores).view(columns.shape)
+
+    def top(self, src: Tensor, k: int, mask: Mask) -> tuple[Tensor, Tensor]:
+        return top_from_candidates(self, src, k, mask)
+
+    def exact_top(self, src: Tensor, k: int, mask: Mask) -> tuple[Tensor, Tensor]:
+        return self._top(src, k, mask, 2 * k + 20)
+
+    def candidates(self, src: Tensor, count: int, mask: Mask) -> Tensor:
+        return self.blend.candidates(src, count, mask)
+
+    def row_for(self, newcomer: Newcomer) -> Tensor:
+        summed = [term.scorer.row_for(newcomer) for term in self.blend.terms]
+        return self._score(summed, [terms.row_for(newcomer) for terms in self.pair_terms])
+
+    def shares(self, src: int, dst: int) -> list[Share]:
+        pair = torch.tensor([src]), torch.tensor([dst])
+        correction = self.pairs(*pair) - self.blend.pairs(*pair)
+        return [*self.blend.shares(src, dst), Share("correction", correction, signal="network")]
+
+    def _top(self, src: Tensor, k: int, mask: Mask, depth: int) -> tuple[Tensor, Tensor]:
+        """Scores the sum's best, and looks deeper for a source whose list draws on their last."""
+        columns = self.blend.exact_top(src, min(depth, mask.num_allowed), mask)[1]
+        scores = self.at(src, columns.clamp(min=0)).cpu().masked_fill_(columns < 0, -torch.inf)
+        scores, place = scores.topk(min(k, columns.size(1)))
+        columns = columns.gather(1, place)
+        deeper = ((place >= 0.75 * depth).sum(1) > k // 40).nonzero().squeeze(1)
+        if len(deeper) and depth < mask.num_allowed:
+            scores[deeper], columns[deeper] = self._top(src[deeper], k, mask[deeper], 4 * depth)
+        return scores, columns
+
+    def _score(self, summed: list[Tensor], described: list[Tensor]) -> Tensor:
+        values = torch.stack([values.cpu().float() for values in summed], dim=1)
+        weights = values.new_tensor([term.weight for term in self.blend.terms])
+        correction = self.network(torch.cat([values[:, : self.inputs], *described], dim=1))
+        return ((values * weights).sum(1) + correction).to(self.device)

@@ -1,0 +1,83 @@
+"""From a user's held-out links, and what their lists may hold, to a table of metrics."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+import torch
+from torch import Tensor
+
+from pyg_jp.data.hold_out import HeldOut
+from pyg_jp.data.pyg.held_out import decode_held_out, decode_known, refuse_removed
+from pyg_jp.data.pyg.layouts import AnyData
+from pyg_jp.data.sampling import with_non_links
+from pyg_jp.evaluation.intervals import Measure, compared
+from pyg_jp.evaluation.report import Report
+from pyg_jp.model.fitted import Fitted
+from pyg_jp.ops.checks import NoLinksError, counted
+from pyg_jp.scorers.mask import Mask
+from pyg_jp.serving.filters import Filters
+
+
+def report_of(
+    fitted: Fitted,
+    split: AnyData,
+    ks: Sequence[int],
+    *,
+    non_links: int = 0,
+    max_sources: int | None = None,
+    candidates: Any = None,
+    exclude: Any = None,
+) -> Report:
+    links = fitted.links
+    held = decode_held_out(split, fitted.schema, links)
+    if fitted.removed is not None:
+        refuse_removed(held, fitted.removed)
+    if isinstance(exclude, AnyData):
+        hidden = decode_known(exclude, fitted.schema, links)
+        held = _among(held, ~hidden.contains(held.links.index))
+        held, exclude = replace(held, known=held.known.union(hidden)), None
+    held = with_non_links(held, non_links, torch.Generator().manual_seed(fitted.settings.seed))
+    if candidates is None and exclude is None:
+        return Report(held, links, ks, max_sources)
+
+    if isinstance(candidates, Mapping):  # A source without a list is not measured.
+        candidates = dict.fromkeys(links.src.labels(held.links.index[0]), ()) | dict(candidates)
+        if links.kind == "undirected":
+            candidates = dict.fromkeys(links.src.labels(held.links.index[1]), ()) | candidates
+    filters = Filters(candidates, exclude)
+
+    def mask_of(hidden: Tensor, sources: Tensor) -> Mask:
+        return filters.mask(hidden, links.src, sources, links.dst)
+
+    def listable(src: Tensor, dst: Tensor) -> Tensor:
+        sources, position = src.unique(return_inverse=True)
+        return mask_of(src.new_empty(2, 0), sources).permits(position, dst)
+
+    reachable = listable(*held.links.index)
+    if links.kind == "undirected":
+        reachable |= listable(*held.links.index.flip(0))
+    return Report(_among(held, reachable), links, ks, max_sources, mask_of)
+
+
+def result_of(
+    measures: Mapping[str, Measure], counts: dict[str, float], intervals: bool
+) -> dict[str, float] | pd.DataFrame:
+    """A dict for the model alone, or else a row for each scorer."""
+    table = compared(measures, intervals)
+    if len(measures) == 1:
+        return {str(name): float(value) for name, value in table.iloc[0].items()} | counts
+    return table.assign(**counts)
+
+
+def _among(held: HeldOut, kept: Tensor) -> HeldOut:
+    if not kept.any():
+        raise NoLinksError(
+            "`candidates` and `exclude` rule out every held-out link; check their ids"
+        )
+    if not kept.all():
+        count = counted(int((~kept).sum()), "held-out link")
+        warnings.warn(f"Leaving out {count} that no list may hold.", stacklevel=4)
+    return replace(held, links=held.links.select(kept))

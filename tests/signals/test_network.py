@@ -1,0 +1,108 @@
+"""The pair terms, and the network that reads them."""
+
+import functools
+import math
+
+import graphs
+import networkx as nx
+import numpy as np
+import pytest
+import scipy.sparse as sp
+import torch
+from torch.testing import assert_close
+
+from pyg_jp import LinkPredictor
+from pyg_jp.model.examples import Examples
+from pyg_jp.model.network import Recipe, fit_network
+from pyg_jp.ops.csr import row_overlaps
+from pyg_jp.scorers.mask import Mask
+from pyg_jp.transforms import LinkSplit
+
+
+@functools.cache
+def model():
+    graph = nx.powerlaw_cluster_graph(1500, 4, 0.8, seed=0)
+    train, _, test = LinkSplit(0, 0.1)(graphs.from_networkx(graph))
+    predictor = LinkPredictor().fit(train)
+    assert predictor.fitted.combiner.network is not None
+    return predictor, train, test
+
+
+def test_overlaps_are_those_of_dense_rows():
+    a, b = (sp.random_array((20, 30), density=0.3, rng=s, dtype=np.float32).tocsr() for s in (0, 1))
+    i, j = np.random.default_rng(0).integers(20, size=(2, 300))
+    products = a.toarray()[i] * b.toarray()[j]
+    expected = np.stack([(products > 0).sum(1), products.sum(1), products.max(1)], axis=1)
+    assert row_overlaps(a, b, i, j) == pytest.approx(expected, rel=1e-5)
+
+
+def test_pair_terms_are_networkxs():
+    graph = nx.disjoint_union(nx.karate_club_graph(), nx.path_graph(3))
+    terms = (
+        LinkPredictor(steps=1).fit(graphs.from_networkx(graph)).fitted.pipeline.pair_terms()["paths"]
+    )
+    for u, v, allocation in nx.resource_allocation_index(graph, [(0, 33), (9, 1), (4, 35)]):
+        row = dict(
+            zip(terms.names, terms.pairs(*torch.tensor([[u], [v]]))[0].tolist(), strict=True)
+        )
+        assert math.expm1(row["two links count"]) == pytest.approx(
+            len(nx.common_neighbors(graph, u, v))
+        )
+        assert math.expm1(row["two links sum"]) == pytest.approx(1000 * allocation, rel=1e-4)
+        assert math.expm1(row["higher degree"]) == pytest.approx(
+            max(graph.degree[u], graph.degree[v])
+        )
+        assert row["same component"] == nx.has_path(graph, u, v)
+
+
+def examples(bend):
+    """Links are drawn by a softmax over the first term, plus `bend` times the second's square."""
+    x = np.random.default_rng(0).normal(size=(2, 1500, 41)).astype(np.float32)
+    noise = np.random.default_rng(1).gumbel(size=x.shape[1:])
+    order = (2 * x[0] + bend * x[1] ** 2 + noise).argsort(1)
+    x = np.take_along_axis(x, order[None], axis=2)
+    zeros = np.zeros((1500, 40), np.float32)
+    return Examples(
+        x[..., -1], np.arange(1500), x[..., :-1], zeros, zeros[:, 0], x[..., 20], x[:, :0, 0]
+    )
+
+
+def test_a_network_is_kept_only_where_the_sum_misses_something():
+    assert fit_network(examples(0), np.array([2.0, 0]), 0, Recipe()) is None
+    network = fit_network(examples(1), np.array([2.0, 0]), 0, Recipe())
+    low, middle, high = network(torch.tensor([[0, -2.0], [0, 0], [0, 2]]))
+    assert min(low, high) > middle + 1
+
+
+def test_it_ranks_better_than_the_sum():
+    predictor, train, test = model()
+    alone = LinkPredictor(network=False).fit(train)
+    assert alone.fitted.combiner.network is None
+    assert predictor.evaluate(test)["ndcg@20"] > alone.evaluate(test)["ndcg@20"]
+
+
+def test_scores_are_symmetric_agree_with_lists_and_add_up(tmp_path):
+    predictor = model()[0]
+    lists = predictor.recommend(k=5)
+    assert_close(
+        predictor.score(lists.dst, lists.src), torch.tensor(lists.score), rtol=0, atol=1e-3
+    )
+    src, dst, _, score = lists.iloc[77]
+    reasons = predictor.explain(src, dst)
+    assert "network" in set(reasons.signal) and reasons.contribution.sum() == pytest.approx(
+        score, abs=1e-3
+    )
+    predictor.save(tmp_path / "model")
+    assert LinkPredictor.load(tmp_path / "model").recommend(k=5).equals(lists)
+
+
+def test_lists_are_those_from_scoring_everything():
+    fitted, src = model()[0].fitted, torch.arange(0, 1500, 3)
+    mask = Mask.of(fitted.known.of(src, own=True), (len(src), 1500))
+    ours, exact = fitted.scorer.top(src, 20, mask)[1], mask.top_k(fitted.scorer.rows, src, 20)[1]
+    assert (ours[:, :, None] == exact[:, None]).any(2).float().mean() > 0.99
+
+
+def test_it_is_fitted_where_gradients_are_off():
+    with torch.inference_mode():
+        assert LinkPredictor().fit(model()[1]).fitted.combiner.network is not None
