@@ -30,7 +30,7 @@ from pyg_jp.scorers.ranking import rank
 Method = Callable[[HeteroData], pd.DataFrame]
 OURS: dict[str, dict[str, Any]] = {
     "default": {},
-    "paths alone": {"signals": ["paths"], "neighbours": 128},
+    "paths alone": {"signals": ["paths"], "neighbours": 160},
     "embedding alone": {"signals": ["embedding"]},
 }
 #: EASE holds the links as a dense matrix, and its time is cubic.

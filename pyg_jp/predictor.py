@@ -3,6 +3,7 @@
 import threading
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
@@ -14,23 +15,30 @@ from pyg_jp.checkpoints import storage
 from pyg_jp.checkpoints.autosave import Autosave
 from pyg_jp.checkpoints.checkpoint import Checkpoint
 from pyg_jp.checkpoints.journal import Journal, turn
+from pyg_jp.data.hold_out import HeldOut
+from pyg_jp.data.log import EventLog
 from pyg_jp.data.pyg.decoding import decode_first, decode_pairs, decode_update
 from pyg_jp.data.pyg.held_out import decode_held_out
+from pyg_jp.data.pyg.later_events import decode_later_events
 from pyg_jp.data.pyg.layouts import AnyData
-from pyg_jp.evaluation.baselines import BASELINES, Baseline
+from pyg_jp.data.schema import Schema
+from pyg_jp.evaluation.baselines import BASELINES
 from pyg_jp.evaluation.validation import CustomMetric, validation_of
 from pyg_jp.model import tuning
 from pyg_jp.model.defaults import choose
 from pyg_jp.model.fitting import Fit, settings_for, settings_like
+from pyg_jp.model.next_events import REPEATS, repeat_share
 from pyg_jp.model.updating import Update
 from pyg_jp.nn.method import Method
-from pyg_jp.ops.checks import check_count
+from pyg_jp.ops.checks import NoLinksError, check_count
 from pyg_jp.ops.sharding import Shards, checked_device
-from pyg_jp.serving.evaluate import report_of, result_of
+from pyg_jp.serving.evaluate import baseline_of, report_of, result_of
 from pyg_jp.serving.recommender import PathLike, Recommender, read_checkpoint
+from pyg_jp.serving.streams import replayed
 from pyg_jp.settings import checked_names, takes_settings
 from pyg_jp.signals.embedding.history import History
 from pyg_jp.signals.embedding.loop import Callback
+from pyg_jp.signals.events.scorer import RULES
 from pyg_jp.tables.later import read_like
 
 #: The settings that say how a first graph is read.
@@ -107,7 +115,7 @@ class LinkPredictor(Recommender):
             raise ValueError("resume=True needs the checkpoint to resume from")
         reading = {name: self.given[name] for name in _READING if name in self.given}
         schema, log = decode_first(train, val, **reading)
-        held = None if val is None else decode_held_out(val, schema, log.links)
+        held = None if val is None else _validation_links(val, schema, log)
 
         validated = bool(held or callable(metric) or (metric and not tune))
         shards = self._shards()
@@ -181,6 +189,8 @@ class LinkPredictor(Recommender):
         candidates: Any = None,
         exclude: Any = None,
         intervals: bool = False,
+        known: bool = False,
+        stream: int | None = None,
     ) -> Any:
         """A dict of metrics on a split's held-out links, or on a plain graph of later links.
 
@@ -208,18 +218,30 @@ class LinkPredictor(Recommender):
             exclude: Likewise, or a graph of further known links, such as the validation week.
             intervals: Adds each metric's 95% interval, as keys that end in ``_low`` and
                 ``_high``. With baselines, a row ``difference`` has the lead over the best one.
+            known: Ranks known links too, and counts a repeat as a hit.
+            stream: Replays later events in batches of this many, each scored from all that came
+                before it. The result has ``mrr`` and ``hits@k``, among all destinations or each
+                event's own ``neg_dst``. New nodes count, and `max_sources` samples the events.
         """
         ks = list(k) if isinstance(k, Sequence) else [k]
         for one in ks or [0]:
             check_count("k", one, least=1)
         check_count("non_links", non_links)
         check_count("max_sources", 1 if max_sources is None else max_sources, least=1)
-        fitted = self.fitted
+        fitted, every = self.fitted, RULES if known or stream else BASELINES
+        names = every if baselines is True else baselines or ()
+        if stream is not None:
+            check_count("stream", stream, least=1)
+            if non_links or novelty or candidates is not None or exclude is not None:
+                raise ValueError("a stream takes no non_links, novelty or filters; set `neg_dst`")
+            later = decode_later_events(split, fitted.schema, fitted.log)
+            update = Update(fitted, self.given, Shards(device=self.device))
+            return result_of(*replayed(update, later, stream, ks, names, max_sources), intervals)
+
         lists = {"candidates": candidates, "exclude": exclude, "max_sources": max_sources}
-        report = report_of(fitted, split, ks, non_links=non_links, **lists)
+        report = report_of(fitted, split, ks, non_links=non_links, known=known, **lists)
         measures = {"model": report.measure(fitted.novel(novelty))}
-        for name in BASELINES if baselines is True else baselines or ():
-            measures[name] = report.measure(Baseline(name, fitted.links))
+        measures |= {name: report.measure(baseline_of(fitted, name)) for name in names}
         return result_of(measures, report.counts(), intervals)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
@@ -284,3 +306,12 @@ class LinkPredictor(Recommender):
     def __repr__(self) -> str:
         given = ", ".join(f"{name}={value!r}" for name, value in self.given.items())
         return f"LinkPredictor({given})" + (f"\n{self.summary()}" if self._fitted else "")
+
+
+def _validation_links(val: AnyData, schema: Schema, log: EventLog) -> HeldOut | None:
+    """The new links of `val`. In a log of repeats it is no news that few are, or none."""
+    if repeat_share(log) < REPEATS:
+        return decode_held_out(val, schema, log.links)
+    with suppress(NoLinksError):
+        return decode_held_out(val, schema, log.links, quiet=True)
+    return None

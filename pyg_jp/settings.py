@@ -47,6 +47,11 @@ class Settings:
     network: bool = _setting(
         True, "Adds a small network to the sum of the signals, if it gains on held-out links."
     )
+    next_events: bool | None = _setting(
+        None,
+        "Learns what comes next from the events' times. By default where pairs recur, or where "
+        "new destinations soon take over.",
+    )
     neutral_rating: float | None = _setting(
         None, "The rating that is neither a like nor a dislike. By default the middle of the scale."
     )
@@ -85,6 +90,7 @@ class Settings:
         check_choice("bias", self.bias, (False, True))
         check_choice("half_precision", self.half_precision, (False, True))
         check_choice("network", self.network, (False, True))
+        check_choice("next_events", self.next_events, (None, False, True))
         check_choice("directed", self.directed, (False, True))
         check_count("embedding_dim", self.embedding_dim, least=1, most=2**16)
         check_count("negative_dims", self.negative_dims, most=self.embedding_dim)

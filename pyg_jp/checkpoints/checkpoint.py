@@ -11,6 +11,7 @@ from pyg_jp.data.log import EventLog
 from pyg_jp.data.schema import Schema
 from pyg_jp.model.combiner import Combiner
 from pyg_jp.model.fitted import Fitted
+from pyg_jp.model.next_events import NextEvents
 from pyg_jp.ops.sharding import Shards
 from pyg_jp.settings import Settings
 from pyg_jp.signals.base import Signal
@@ -30,21 +31,25 @@ class Checkpoint:
     progress: Progress
     #: None early in a fit.
     combiner: Combiner | None
-    #: These four are those of a `Fitted`.
+    #: These are those of a `Fitted`.
     signals: list[Signal] = field(default_factory=list)
     tuned: bool = False
     changed: int = 0
     removed: Links | None = None
+    next_events: NextEvents | None = None
+    #: Events that only the time signals have seen, with their new nodes. `log` lacks them.
+    pending: EventLog | None = None
     #: In the middle of a fit: what validates it, or "" if nothing does, and `Run.snapshot`.
     running: str | None = None
     snapshot: dict[str, Tensor] = field(default_factory=dict)
 
     @staticmethod
     def of(fitted: Fitted, given: dict[str, Any], history: History) -> "Checkpoint":
+        target = fitted.log.target
         return Checkpoint(
             given,
             fitted.schema,
-            fitted.log,
+            fitted.settled.log,
             fitted.settings,
             Progress(history),
             fitted.combiner,
@@ -52,6 +57,8 @@ class Checkpoint:
             fitted.tuned,
             fitted.changed,
             fitted.removed,
+            fitted.next_events,
+            fitted.appended and EventLog(target, {target: fitted.pending}),
         )
 
     def fitted(self, device: torch.device) -> Fitted:
@@ -61,7 +68,19 @@ class Checkpoint:
         else:
             pipeline = Pipeline.of(unfitted(self.settings), evidence, self._as_it_stands)
         combiner = self.combiner or Combiner.of_priors(pipeline.terms)
-        return Fitted(self.schema, pipeline, combiner, self.tuned, self.changed, self.removed)
+        fitted = Fitted(
+            self.schema,
+            pipeline,
+            combiner,
+            self.tuned,
+            self.changed,
+            self.removed,
+            self.next_events,
+        )
+        if self.pending is None:
+            return fitted
+        log, pending = self.log.aligned(self.pending)
+        return fitted.followed_by(log.followed_by(pending))
 
     def _as_it_stands(self, signal: Signal, evidence: Evidence) -> Signal:
         """A signal of an unfinished fit, of which only the embedding's parameters are saved."""

@@ -18,8 +18,10 @@ from pyg_jp.data.nodes import Nodes, as_index
 from pyg_jp.data.schema import Columns, Schema, Values
 from pyg_jp.model.combiner import Combiner
 from pyg_jp.model.network import Network
+from pyg_jp.model.next_events import NextEvents
 from pyg_jp.settings import Settings
 from pyg_jp.signals.embedding.history import History, Progress
+from pyg_jp.signals.events.clock import Clock
 from pyg_jp.signals.pipeline import signal_named
 
 Tree = dict[str, Any]
@@ -36,6 +38,8 @@ def write(checkpoint: Checkpoint, path: Path) -> str:
         "combiner": checkpoint.combiner and _combiner_tree(checkpoint.combiner),
         "signals": signals,
         "removed": checkpoint.removed and _events_tree(checkpoint.removed),
+        "next_events": checkpoint.next_events and _next_events_tree(checkpoint.next_events),
+        "pending": checkpoint.pending and _log_tree(checkpoint.pending),
     }
     tensors: dict[str, Tensor] = {}
     return file.write(path, flatten(tree, tensors), tensors)
@@ -61,6 +65,8 @@ def read(path: Path) -> tuple[Checkpoint, str]:
         "combiner": tree["combiner"] and _combiner_of(tree["combiner"]),
         "signals": signals,
         "removed": tree["removed"] and Links.of(_events_of(tree["removed"], log.nodes)),
+        "next_events": tree["next_events"] and _next_events_of(tree["next_events"]),
+        "pending": tree["pending"] and _log_of(tree["pending"]),
     }
     return replace(Checkpoint(**tree), **parts), checksum
 
@@ -71,6 +77,14 @@ def _combiner_tree(combiner: Combiner) -> Tree:
 
 def _combiner_of(tree: Tree) -> Combiner:
     return replace(Combiner(**tree), network=tree["network"] and Network(**tree["network"]))
+
+
+def _next_events_tree(next_events: NextEvents) -> Tree:
+    return {"clock": vars(next_events.clock), "combiner": _combiner_tree(next_events.combiner)}
+
+
+def _next_events_of(tree: Tree) -> NextEvents:
+    return NextEvents(Clock(**tree["clock"]), _combiner_of(tree["combiner"]))
 
 
 def _schema_of(tree: Tree) -> Schema:

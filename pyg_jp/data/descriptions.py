@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 
-from pyg_jp.data.events import EdgeType
+from pyg_jp.data.events import EdgeType, Events
 from pyg_jp.data.links import Links
 from pyg_jp.data.log import EventLog
 
@@ -30,14 +30,19 @@ def descriptions_of(log: EventLog) -> list[Description]:
     # Among one kind of node, a second relation could hold the held-out pairs themselves.
     skipped = {log.target}
     if log.events.kind != "bipartite":
-        skipped |= set(parallel_relations(log))
+        skipped |= set(log.parallel)
     return found + [_of_relation(log, key) for key in log.relations if key not in skipped]
 
 
-def parallel_relations(log: EventLog) -> list[EdgeType]:
-    """The other relations between the predicted node types, in either direction."""
-    ends = set(log.target[::2])
-    return [key for key in log.relations if key != log.target and set(key[::2]) == ends]
+def parallel_events(log: EventLog) -> dict[str, Events]:
+    """Those of `EventLog.parallel`, by name, running the way that the predicted ones do."""
+    found, target = {}, log.events
+    for key in log.parallel:
+        events = Events(**log.relations[key].fields(kind=target.kind))
+        if key[0] != log.target[0]:
+            events = replace(events, src=events.dst, dst=events.src, index=events.index.flip(0))
+        found[key[1] if key[1] not in found else " ".join(key)] = events
+    return found
 
 
 def _sides(log: EventLog, node_type: str) -> tuple[str, ...]:
@@ -51,7 +56,7 @@ def _of_relation(log: EventLog, key: EdgeType) -> Description:
     if links.src.name != described:
         links = replace(links, src=links.dst, dst=links.src, index=links.index.flip(0))
     index = links.index
-    if key in parallel_relations(log):
+    if key in log.parallel:
         # Without the predicted pairs, no source's profile holds its own column. So the pairs that
         # are left, which may be held-out links, say nothing of themselves.
         index = index[:, ~log.links.contains(index.flip(0))]

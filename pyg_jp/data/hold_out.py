@@ -98,9 +98,9 @@ def for_combiner(links: Links, latest: bool, generator: Generator) -> Sample:
     return Sample(held.select(chosen), sources, links)
 
 
-def from_given(held: HeldOut, trained: Links, generator: Generator) -> Sample:
+def from_given(held: Links, trained: Links, generator: Generator) -> Sample:
     """`for_combiner`, from links that were held out already."""
-    links = held.links.select(~trained.contains(held.links.index))
+    links = held.select(~trained.contains(held.index))
     sources = Neighbours(links.likes()).sources(SOURCES, generator)
     return Sample(links, sources, trained.union(links), given=True)
 

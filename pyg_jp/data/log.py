@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
@@ -47,6 +48,12 @@ class EventLog:
         ends = (nodes for events in self.relations.values() for nodes in (events.src, events.dst))
         return {nodes.name: nodes for nodes in ends}
 
+    @property
+    def parallel(self) -> list[EdgeType]:
+        """The other relations between the predicted node types, in either direction."""
+        ends = set(self.target[::2])
+        return [key for key in self.relations if key != self.target and set(key[::2]) == ends]
+
     def with_events(self, events: Events) -> EventLog:
         """With other events of the relation to predict, over the same nodes."""
         return replace(self, relations=self.relations | {self.target: events})
@@ -65,7 +72,7 @@ class EventLog:
         """An aligned batch without the copies of events that this log has, so a rerun is safe."""
         relations = dict(batch.relations)
         for key in batch.relations.keys() & self.relations.keys():
-            relations[key] = _surplus(self.relations[key], batch.relations[key])
+            relations[key] = surplus(self.relations[key], batch.relations[key])
         return replace(batch, relations=relations)
 
     def filled_in(self, batch: EventLog) -> EventLog:
@@ -96,6 +103,17 @@ class EventLog:
         else:
             stays = ~gone.contains(self.events.index)
         return self.with_events(self.events.select(stays))
+
+    def before(self, held: Events) -> EventLog:
+        """Without other kinds of event from the time of their source's first `held` one on."""
+        relations = dict(self.relations)
+        for key in self.parallel if held.time is not None else ():
+            events = relations[key]
+            if events.time is not None:
+                src = events.index[int(key[0] != self.target[0])].numpy()
+                starts, theirs = first_times(held, events.time)
+                relations[key] = events.select(torch.from_numpy(theirs < starts[src]))
+        return replace(self, relations=relations)
 
     def without_nodes(self, node_type: str, rows: Tensor) -> EventLog:
         """With nothing left of some nodes. Nodes that have no ids keep their empty places."""
@@ -139,6 +157,17 @@ def once_each(edges: Events) -> Events:
     return upward.select(paired).followed_by(edges.select(src == dst)).followed_by(lone)
 
 
+def first_times(events: Events, others: Tensor) -> tuple[np.ndarray, np.ndarray]:
+    """Each source's first time, or one after all others, and the `others` in the same type."""
+    edges = events.both_ways()
+    assert edges.time is not None
+    ours, theirs = (time.numpy() for time in common_type(edges.time, others))
+    never = np.iinfo(ours.dtype).max if ours.dtype.kind == "i" else np.inf
+    starts = np.full(events.src.size, never, ours.dtype)
+    np.minimum.at(starts, edges.index[0].numpy(), ours)
+    return starts, theirs
+
+
 def _moved(events: Events, nodes: Mapping[str, Nodes], rows: Mapping[str, Tensor]) -> Events:
     names = events.src.name, events.dst.name
     events = replace(events, src=nodes[names[0]], dst=nodes[names[1]])
@@ -157,7 +186,7 @@ def _filled_in(new: Events, old: Events) -> Events:
     return new
 
 
-def _surplus(old: Events, new: Events) -> Events:
+def surplus(old: Events, new: Events) -> Events:
     """Of the new events that equal an old one, time included, the copies beyond the old ones."""
     if old.time is None or new.time is None or new.count == 0:
         return new

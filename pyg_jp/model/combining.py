@@ -27,7 +27,7 @@ KEPT = 40
 PAIRS = 10_000
 
 
-def fit_combiner(pipeline: Pipeline, sample: Sample | None) -> Combiner:
+def fit_combiner(pipeline: Pipeline, sample: Sample | None, network: bool) -> Combiner:
     terms, evidence = pipeline.terms, pipeline.evidence
     if not terms:
         raise ValueError(
@@ -51,7 +51,7 @@ def fit_combiner(pipeline: Pipeline, sample: Sample | None) -> Combiner:
     combiner = Combiner.fit(terms, summed, evidence.shards, seed)
     del scorers, ranking  # On a large graph, their matrices set the peak of memory.
     pair_terms = pipeline.pair_terms()
-    if not (evidence.settings.network and pair_terms):
+    if not (network and pair_terms):
         return combiner
 
     # The two ends ride along as terms of weight 0, so that they are thinned alike.
@@ -92,7 +92,7 @@ def _draw(ranking: list[Scorer], sample: Sample, generator: Generator) -> Exampl
         source=slot.numpy(),
         negatives=torch.stack([sources[:, None].expand_as(columns), columns]).numpy(),
         log_counts=log_counts.numpy(),
-        link_log_counts=np.where(is_hard, 0, math.log(max(width / RANDOM, 1))),
+        link_log_counts=np.where(is_hard, 0, math.log(width / RANDOM)),
         non_links=non_links.numpy(),
         dislikes=held.dislikes().index[:, :PAIRS].numpy(),
     )

@@ -32,6 +32,20 @@ class Examples:
         """One over the number of links of each link's source, so that each source counts once."""
         return 1 / np.bincount(self.source)[self.source]
 
+    @staticmethod
+    def joined(parts: list["Examples"]) -> "Examples":
+        """Of other sources each, with as many negatives."""
+        starts = np.cumsum([0, *(len(part.log_counts) for part in parts)])
+        return Examples(
+            links=np.hstack([part.links for part in parts]),
+            source=np.hstack([part.source + n for part, n in zip(parts, starts, strict=False)]),
+            negatives=np.hstack([part.negatives for part in parts]),
+            log_counts=np.vstack([part.log_counts for part in parts]),
+            link_log_counts=np.hstack([part.link_log_counts for part in parts]),
+            non_links=np.hstack([part.non_links for part in parts]),
+            dislikes=np.hstack([part.dislikes for part in parts]),
+        )
+
     def with_links(self, kept: np.ndarray) -> "Examples":
         return replace(
             self,

@@ -8,7 +8,9 @@ import torch
 from torch import Tensor
 
 from pyg_jp.data import hold_out
+from pyg_jp.data.events import Events
 from pyg_jp.data.hold_out import HeldOut, is_negligible
+from pyg_jp.data.links import Links
 from pyg_jp.data.log import EventLog
 from pyg_jp.data.schema import Schema
 from pyg_jp.evaluation.validation import Validation
@@ -17,12 +19,15 @@ from pyg_jp.model.combiner import Combiner
 from pyg_jp.model.combining import fit_combiner
 from pyg_jp.model.defaults import checked, choose
 from pyg_jp.model.fitted import Fitted
+from pyg_jp.model.next_events import fit_next_events, held_out, is_log_of_events
 from pyg_jp.ops.checks import NoLinksError
 from pyg_jp.ops.sharding import Shards
 from pyg_jp.settings import Settings
 from pyg_jp.signals.embedding import decay
 from pyg_jp.signals.embedding.history import History, Progress
 from pyg_jp.signals.embedding.loop import Callback, Run
+from pyg_jp.signals.events.clock import Clock
+from pyg_jp.signals.events.terms import Settled
 from pyg_jp.signals.evidence import Change, Evidence
 from pyg_jp.signals.pipeline import Pipeline
 
@@ -60,13 +65,13 @@ class Fit:
         memory.check(self.log.links, self.settings, self.shards)
         self.combiner = resumed.combiner if resumed else None
 
-        # 1. Hold some links out, unless the user has.
-        own = self._hold_out()
-        known = self.log.without_links(own.held) if own else self.log
+        # 1. Hold the last events out, or else some links, unless the user has.
+        known, own, last = self._hold_out()
 
         # 2. Train the embedding, and fit the signals, without those links. If they are more than
         # a few, some steps are left for them.
-        pauses = own is not None and not is_negligible(own.held, self.log.links)
+        returning = own and own.held if last is None else Links.of(last)
+        pauses = returning is not None and not is_negligible(returning, self.log.links)
         run = self._start(known, resumed)
         trained = self._train(run, until=BEFORE_COMBINER if pauses else 1.0)
         history = run.progress.history if run else History()
@@ -75,24 +80,38 @@ class Fit:
 
         # 3. Fit the combiner on the links that the signals have not seen.
         if self.combiner is None:
-            self.combiner = fit_combiner(pipeline, own or unseen_part(self.val, pipeline))
+            sample = own or unseen_part(self.val, pipeline)
+            self.combiner = fit_combiner(pipeline, sample, self.settings.network and last is None)
+        next_events = None
+        if last is not None:
+            settled = Settled(pipeline, self.combiner.scorer(pipeline), Clock.of(self.log.events))
+            next_events = fit_next_events(settled, self.log, last)
 
         # 4. Give the held-out links back: finish any training, and update the signals.
-        if own:
+        if returning is not None:
             if run:
                 run.move_to(self.log.links)
             trained = self._train(run, until=1.0)
             evidence = Evidence(self.log, self.settings, self.shards, trained)
-            pipeline = pipeline.update(evidence, Change(known.links, own.held, held_out=True))
+            pipeline = pipeline.update(evidence, Change(known.links, returning, held_out=True))
 
-        fitted = Fitted(self.schema, pipeline, self.combiner, self.tuned)
+        fitted = Fitted(self.schema, pipeline, self.combiner, self.tuned, next_events=next_events)
         return fitted.ready(), history
 
-    def _hold_out(self) -> hold_out.Sample | None:
+    def _hold_out(self) -> tuple[EventLog, hold_out.Sample | None, Events | None]:
+        """The log that the signals may see, links for the combiner, and events to replay."""
+        log, generator = self.log, torch.Generator().manual_seed(self.settings.seed)
+        if is_log_of_events(log, self.settings, self.schema.forecast):
+            is_last = held_out(log.events, Clock.of(log.events), generator)
+            last = log.events.select(is_last)
+            known = log.with_events(log.events.select(~is_last)).before(last)
+            new = hold_out.from_given(Links.of(last), known.links, generator)
+            return known, new._replace(given=False), last
         if self.val is not None or self._has_one_term():
-            return None
-        generator = torch.Generator().manual_seed(self.settings.seed)
-        return hold_out.for_combiner(self.log.links, self.schema.forecast, generator)
+            return log, None, None
+        own = hold_out.for_combiner(log.links, self.schema.forecast, generator)
+        known = log.without_links(own.held)
+        return known.before(own.held) if self.schema.forecast else known, own, None
 
     def _has_one_term(self) -> bool:
         """Then there is no weight to fit."""
@@ -152,4 +171,4 @@ def unseen_part(val: HeldOut | None, pipeline: Pipeline) -> hold_out.Sample | No
     if val is None:
         return None
     generator = torch.Generator().manual_seed(pipeline.evidence.settings.seed)
-    return hold_out.from_given(val, pipeline.evidence.links, generator)
+    return hold_out.from_given(val.links, pipeline.evidence.links, generator)

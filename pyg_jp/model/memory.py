@@ -16,18 +16,21 @@ CPU = torch.device("cpu")
 def estimate(links: Events, settings: Settings, processes: int = 1) -> int:
     """The bytes that one process needs at its peak, beyond the data that it was given."""
     nodes = links.src.size + (0 if links.kind == "undirected" else links.dst.size)
-    width, wider = settings.embedding_dim, bool(settings.bias or settings.negative_dims)
-    # X, M and two hops; Adam's moments; the best state; the two factors with signs or a bias.
-    matrices = 5 + 2 * (settings.optimizer == "adam") + 2 * wider
+    width, count = settings.embedding_dim, links.index.size(1)
+    # X and three matrices of a step, and Adam's moments. Validation may add a best state.
+    matrices = 4.25 + 2 * (settings.optimizer == "adam")
     # At the end each process holds the whole of X and Z, and a hop between them.
     floats = max(matrices * -(-width // processes), 4 * width)
-    method = method_of(settings)
-    per_link = 130 if settings.loss == "softmax" else 330 + 200 * max(method.b2 - 1, 0)
-    count, paths = links.index.size(1), 0
-    if "paths" in settings.signals:  # It is held by rows and by columns, and from both ends.
-        similar = min(settings.neighbours * links.dst.size, 20 * count)
-        paths = 56 * similar + 150 * count if links.kind == "undirected" else 24 * similar
-    return nodes * (4 * floats + 40) + count * per_link + paths
+    per_link = 110
+    if settings.loss != "softmax" and settings.negatives != "groups":
+        per_link = 330 + 200 * max(method_of(settings).b2 - 1, 0)
+    training = nodes * (4 * floats + 40) + count * per_link
+    if "paths" not in settings.signals:
+        return int(training)
+    # The neighbours are held as they are, scaled, and by columns, and maybe from both ends.
+    similar = min(settings.neighbours * links.dst.size, 20 * count)
+    paths = (56 if links.kind == "undirected" else 24) * similar + 150 * count
+    return int(max(training, nodes * 8 * width + paths))
 
 
 def available(device: torch.device) -> int:

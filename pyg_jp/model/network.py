@@ -41,6 +41,12 @@ class Recipe(NamedTuple):
     #: The gain in the test must be this many standard errors.
     confidence: float = 1.0
 
+    @staticmethod
+    def for_sources(count: int) -> Recipe:
+        """For many terms that a sum cannot join, where the network does most of the work."""
+        steps = max(count // 24, 100)
+        return Recipe(32, steps, 0.01, 0.2, focus=0.1, across=0.1, shrinkage=1.0, depth=2)
+
 
 @dataclass(frozen=True, eq=False)
 class Network:

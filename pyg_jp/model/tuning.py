@@ -57,11 +57,11 @@ def tune(
     def scorer(settings: Settings, trained: dict[str, Tensor]) -> Scorer:
         if held is None or len(settings.signals) == 1:
             return Factors(trained["src"], trained["dst"])
-        evidence = Evidence(log, replace(settings, network=False), fit.shards, trained)
+        evidence = Evidence(log, settings, fit.shards, trained)
         if not shared:
             shared.append(Pipeline.fit(evidence))
         pipeline = shared[0].with_embedding(evidence)
-        combiner = fit_combiner(pipeline, unseen_part(held, pipeline))
+        combiner = fit_combiner(pipeline, unseen_part(held, pipeline), network=False)
         return Fitted(fit.schema, pipeline, combiner).scorer
 
     search = Search(log.links, fit.shards, validation, scorer, given, budget)

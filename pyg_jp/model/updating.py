@@ -20,6 +20,8 @@ from pyg_jp.signals.evidence import Change, Evidence
 
 #: Once this share of the links has changed, the settings and the combiner are chosen again.
 WORTH_A_FIT = 0.2
+#: Up to this share of new events, only the time signals of a log of events are updated.
+APPENDED = 0.01
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,8 @@ class Update:
         log = (old.without_links(batch.links) if replacing else old).followed_by(batch)
 
         schema = self.fitted.schema.extended(log).widened(log.events)
+        if self._may_append(log, batch, replacing, steps):
+            return self.fitted.followed_by(log).ready(), History()
         pairs = _differing(batch.links, old.links, log.links)
         described = bool(batch.features) or len(batch.relations) > 1
         if schema.scale is not None and schema.scale != self.fitted.schema.scale:
@@ -64,6 +68,15 @@ class Update:
         rows = log.nodes[node_type].find(ids)
         rows = rows[rows >= 0]  # Another process may have erased them first.
         return self._refit(self.fitted.schema, log.without_nodes(node_type, rows))
+
+    def _may_append(
+        self, log: EventLog, batch: EventLog, replacing: bool, steps: int | None
+    ) -> bool:
+        """Whether it is enough for the time signals to see the batch."""
+        if not self.fitted.next_events or replacing or batch.features or len(batch.relations) > 1:
+            return False
+        settled = self.fitted.settled.log.events.count
+        return steps == 0 or (steps is None and log.events.count < (1 + APPENDED) * settled)
 
     def _unseen(self, old: EventLog, batch: EventLog) -> EventLog:
         """The events to add, with a warning of what a rerun would do."""
@@ -100,7 +113,10 @@ class Update:
         self, schema: Schema, log: EventLog, change: Change, removed: Links | None
     ) -> tuple[Fitted, History]:
         """Updates each signal, unless so much has changed that a whole fit is due."""
-        old, links = self.fitted, log.links
+        old, links = self.fitted.settled, log.links
+        if self.fitted.appended:
+            pending = replace(self.fitted.pending, src=links.src, dst=links.dst)
+            change = change._replace(before=old.links, pairs=change.pairs.union(Links.of(pending)))
         changed = old.changed + change.pairs.num_links
         new_terms = (schema.features.keys(), schema.side_relations) != (
             old.schema.features.keys(),
@@ -120,7 +136,8 @@ class Update:
         history = History(embedding.state.get("history", ()) if embedding else ())
         if embedding is None:  # No other signal keeps a trace of a link.
             removed = None
-        return Fitted(schema, pipeline, old.combiner, old.tuned, changed, removed).ready(), history
+        fitted = replace(old, schema=schema, pipeline=pipeline, changed=changed, removed=removed)
+        return fitted.ready(), history
 
     def _refit(self, schema: Schema, log: EventLog) -> tuple[Fitted, History]:
         old = self.fitted

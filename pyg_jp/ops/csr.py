@@ -72,6 +72,21 @@ def strongest_products(
     return _from_rows(lengths, columns[:end], values[:end].view(np.float32), shape)
 
 
+def strongest_columns(
+    a: sp.csr_array, b: sp.csr_array, count: int, hidden: sp.csr_array | None = None
+) -> np.ndarray:
+    """The columns of ``strongest_products`` as dense rows, which -1 fills."""
+    return padded_rows(strongest_products(a, b, count, hidden), count)[1]
+
+
+def padded_rows(x: sp.csr_array, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The values and columns of rows with at most ``count`` entries, filled with 0 and -1."""
+    filled = np.arange(count) < np.diff(x.indptr)[:, None]
+    values, columns = np.zeros(filled.shape, np.float32), np.full(filled.shape, -1)
+    values[filled], columns[filled] = x.data, x.indices
+    return values, columns
+
+
 def products_at(
     a: sp.csr_array, b: sp.csr_array, columns: np.ndarray, device: torch.device = CPU
 ) -> np.ndarray:

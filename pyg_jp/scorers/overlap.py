@@ -9,7 +9,7 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor
 
-from pyg_jp.ops.csr import products_at, row_products, strongest_products
+from pyg_jp.ops.csr import padded_rows, products_at, row_products, strongest_products
 from pyg_jp.scorers.base import Newcomer, Scorer, Share
 from pyg_jp.scorers.mask import Mask
 from pyg_jp.scorers.ranking import completed
@@ -82,9 +82,7 @@ class Overlap(Scorer):
         """Each source's largest products, in no order, and their columns or -1."""
         left = self.left[src.numpy()]
         best = strongest_products(left, self.right, count, mask.hidden, self.device)
-        filled = np.arange(count) < np.diff(best.indptr)[:, None]
-        products, columns = np.zeros(filled.shape, np.float32), np.full(filled.shape, -1)
-        products[filled], columns[filled] = best.data, best.indices
+        products, columns = padded_rows(best, count)
         return products, torch.from_numpy(columns)
 
     def row_for(self, newcomer: Newcomer) -> Tensor:

@@ -10,15 +10,20 @@ import torch
 from torch import Tensor
 
 from pyg_jp.data.hold_out import HeldOut
+from pyg_jp.data.links import Links
 from pyg_jp.data.pyg.held_out import decode_held_out, decode_known, refuse_removed
+from pyg_jp.data.pyg.later_events import decode_later_events
 from pyg_jp.data.pyg.layouts import AnyData
 from pyg_jp.data.sampling import with_non_links
+from pyg_jp.evaluation.baselines import Baseline
 from pyg_jp.evaluation.intervals import Measure, compared
 from pyg_jp.evaluation.report import Report
 from pyg_jp.model.fitted import Fitted
 from pyg_jp.ops.checks import NoLinksError, counted
+from pyg_jp.scorers.base import Scorer
 from pyg_jp.scorers.mask import Mask
 from pyg_jp.serving.filters import Filters
+from pyg_jp.signals.events.scorer import RULES, Rule
 
 
 def report_of(
@@ -30,9 +35,10 @@ def report_of(
     max_sources: int | None = None,
     candidates: Any = None,
     exclude: Any = None,
+    known: bool = False,
 ) -> Report:
     links = fitted.links
-    held = decode_held_out(split, fitted.schema, links)
+    held = _with_repeats(fitted, split) if known else decode_held_out(split, fitted.schema, links)
     if fitted.removed is not None:
         refuse_removed(held, fitted.removed)
     if isinstance(exclude, AnyData):
@@ -70,6 +76,27 @@ def result_of(
     if len(measures) == 1:
         return {str(name): float(value) for name, value in table.iloc[0].items()} | counts
     return table.assign(**counts)
+
+
+def _with_repeats(fitted: Fitted, split: AnyData) -> HeldOut:
+    """Later events as links to find, with no link hidden from the lists."""
+    links, later = fitted.links, decode_later_events(split, fitted.schema, fitted.log).held
+    pairs = Links.of(later)
+    has_src, has_dst = pairs.index[0] < links.src.size, pairs.index[1] < links.dst.size
+    held = replace(pairs.select(has_src & has_dst), src=links.src, dst=links.dst)
+    if held.likes().num_links == 0:
+        raise NoLinksError("No later event is a like between known ids. Check the id columns.")
+    unknown = pairs.num_links - held.num_links
+    if unknown:
+        warnings.warn(f"Leaving out {counted(unknown, 'link')} for unknown ids.", stacklevel=4)
+    theirs = pairs.index[:, ~has_src & has_dst & (pairs.confidences() > 0)]
+    return HeldOut(links.select(torch.arange(0)), held, None, unknown, theirs)
+
+
+def baseline_of(fitted: Fitted, name: str) -> Scorer:
+    if name in (*RULES, "transitions"):
+        return Rule(fitted.event_terms, name)
+    return Baseline(name, fitted.links)
 
 
 def _among(held: HeldOut, kept: Tensor) -> HeldOut:

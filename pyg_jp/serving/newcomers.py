@@ -29,8 +29,8 @@ FEATURE_LINKS = 0.5
 
 
 def newcomer_of(fitted: Fitted, history: Any) -> Newcomer:
-    """The known ids of a history, each at its last place, with their weights or ratings."""
-    nodes = fitted.links.dst
+    """The known ids of a history, with their weights or ratings. Only events may repeat."""
+    nodes = fitted.log.events.dst
     if isinstance(history, pd.Series) and _ids_in_index(history, nodes):
         history = dict(history.items())
     weighted = isinstance(history, Mapping)
@@ -45,7 +45,9 @@ def newcomer_of(fitted: Fitted, history: Any) -> Newcomer:
         if not values.isfinite().all():
             raise ValueError("the values of a history must be finite numbers: weights or ratings")
         confidence = fitted.links.confidences(values - (fitted.links.neutral or 0))
-    kept = (rows >= 0) & torch.tensor(~pd.Index(rows.numpy()).duplicated("last"))
+    kept = rows >= 0
+    if not fitted.next_events:
+        kept &= torch.tensor(~pd.Index(rows.numpy()).duplicated("last"))
     return Newcomer(rows[kept], confidence[kept])
 
 

@@ -19,6 +19,7 @@ from pyg_jp.scorers.ranking import search
 from pyg_jp.scorers.transposed import Transposed
 from pyg_jp.serving import newcomers
 from pyg_jp.serving.filters import Filters
+from pyg_jp.signals.events.scorer import NextEvent
 
 
 def for_sources(fitted: Fitted, scorer: Scorer, src: Any, k: int, filters: Filters) -> pd.DataFrame:
@@ -52,9 +53,11 @@ def for_newcomer(
         raise ValueError("a newcomer has no source id; give candidates and exclude as lists of ids")
     nodes, only = fitted.links.dst, torch.zeros(1, dtype=torch.long)
     newcomer = newcomers.newcomer_of(fitted, [] if history is None else history)
-    row = newcomers.row_for(fitted, scorer, newcomer, features)
-    seen = newcomer.dst[: 0 if filters.known else None]
+    seen = newcomer.dst[: 0 if filters.known else None].unique()
     mask = filters.mask(torch.stack([torch.zeros_like(seen), seen]), nodes, only, nodes)
+    if isinstance(scorer, NextEvent) and features is None:
+        return table(np.array([None]), nodes, *search(*scorer.with_newcomer(newcomer), k, mask))
+    row = newcomers.row_for(fitted, scorer, newcomer, features)
     return table(np.array([None]), nodes, *mask.top_k(lambda _: row[None], only, k))
 
 

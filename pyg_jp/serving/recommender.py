@@ -22,7 +22,7 @@ from pyg_jp.model.fitted import Fitted
 from pyg_jp.ops.checks import check_count, check_number
 from pyg_jp.ops.precision import no_autocast
 from pyg_jp.ops.sharding import checked_device
-from pyg_jp.serving import recommend
+from pyg_jp.serving import pairs, recommend
 from pyg_jp.serving.explain import explanation
 from pyg_jp.serving.filters import Filters
 from pyg_jp.serving.summary import summary, weights_by_signal
@@ -54,13 +54,23 @@ class Recommender:
         recommender._fitted = read_checkpoint(Path(path).expanduser())[0].fitted(device)
         return recommender
 
-    def score(self, src: Any, dst: Any) -> Tensor:
-        """One logit for each pair of ids. A single id on one side pairs with all on the other."""
-        fitted = self.fitted
-        sources, targets = fitted.links.src.rows(src), fitted.links.dst.rows(dst)
-        if len(sources) != len(targets) and 1 not in (len(sources), len(targets)):
-            raise ValueError(f"got {len(sources)} src and {len(targets)} dst ids; give one a pair")
-        return fitted.scorer.pairs(*torch.broadcast_tensors(sources, targets))
+    def score(self, src: Any, dst: Any, time: Any = None) -> Tensor:
+        """One logit for each pair of ids. A single id on one side pairs with all on the other.
+
+        Args:
+            time: A number or a date, or one for each pair. The time signals then read only the
+                events before it. By default it is just after the last event.
+        """
+        return pairs.scores(self.fitted, src, dst, time)
+
+    def pair_features(self, src: Any, dst: Any, time: Any = None) -> pd.DataFrame:
+        """A row for each pair and a column for each term, as inputs for a model of your own.
+
+        A training link is refused, since its terms have seen it: ``AddPairFeatures`` serves those.
+        In a log of events, a known pair is described as a repeat. With a `time` within the log,
+        the columns of the signals that have seen later events are left out.
+        """
+        return pairs.features(self.fitted, src, dst, time)
 
     def predict_proba(
         self, src: Any, dst: Any, base_rate: float | None = None, *, next_links: int | None = None
@@ -82,7 +92,10 @@ class Recommender:
         elif next_links is not None:
             raise ValueError("give base_rate or next_links, not both")
         check_number("base_rate", base_rate, most=1)
-        curve, scores = self.fitted.combiner.calibration, self.score(src, dst)
+        fitted, pair = self.fitted, pairs.rows_of(self.fitted, src, dst)
+        # This is a question about new links, which the score of the next event does not answer.
+        scores = fitted.link_scores(*pair)
+        curve = fitted.combiner.calibration
         return scores.new_tensor(probabilities(scores.cpu().numpy(), curve, base_rate))
 
     def recommend(

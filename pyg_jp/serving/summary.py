@@ -3,6 +3,7 @@
 from pyg_jp.data.descriptions import descriptions_of
 from pyg_jp.model.combiner import signal_of
 from pyg_jp.model.fitted import Fitted
+from pyg_jp.model.next_events import repeat_share
 from pyg_jp.ops.checks import counted
 
 
@@ -31,8 +32,22 @@ def summary(fitted: Fitted) -> str:
         (used if "recency" in weights else unused).append("time")
     lines = {
         "Signals": [f"{name} {weight:.2f}" for name, weight in weights.items()],
+        "Network": ["a small one corrects their sum"] * (fitted.combiner.network is not None),
+        "Events": _events(fitted),
         "Schema": [str(schema)],
         "Used": [str(links), *used],
         "Unused": [*unused, *schema.unused],
     }
     return "\n".join(f"{title}: {', '.join(parts)}." for title, parts in lines.items() if parts)
+
+
+def _events(fitted: Fitted) -> list[str]:
+    share = repeat_share(fitted.log)
+    if not (share or fitted.next_events):
+        return []
+    parts = [f"{share:.0%} are repeats"]
+    if fitted.next_events:
+        parts.append("and `recommend(known=True)` lists what comes next, old and new")
+    else:
+        parts.append("which `recommend(known=True)` ranks well only after `next_events=True`")
+    return parts

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 
-from pyg_jp.data.descriptions import Description, parallel_relations
+from pyg_jp.data.descriptions import Description
 from pyg_jp.data.links import Links
 from pyg_jp.ops.csr import one_row, strongest
 from pyg_jp.ops.pairs import gathered
@@ -61,7 +61,7 @@ class Features(Signal):
         return replace(self, state={one.name: self._learn(one, evidence.links) for one in own})
 
     def update(self, evidence: Evidence, change: Change) -> Self:
-        follows_links = self.name == "relations" and parallel_relations(evidence.log)
+        follows_links = self.name == "relations" and evidence.log.parallel
         if change.descriptions or follows_links:
             return self.fit(evidence)
         state = {}

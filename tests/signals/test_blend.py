@@ -111,7 +111,9 @@ def test_the_explanation_shows_each_signals_share():
     predictor = LinkPredictor().fit(graphs.tastes())
     (src, dst), shares = predictor.get_embedding(), predictor.explain("u0", predictor.ids[1][9])
     shares = shares.groupby("signal").contribution.sum()
-    assert set(shares.index) - {"activity"} == {name for name, weight in predictor.blend.items() if weight}
+    assert set(shares.index) - {"activity"} == {
+        name for name, weight in predictor.blend.items() if weight
+    }
     expected = predictor.blend["embedding"] * float(src[0] @ dst[9])
     assert shares["embedding"] == pytest.approx(expected, abs=1e-4)
 

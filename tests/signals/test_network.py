@@ -39,7 +39,9 @@ def test_overlaps_are_those_of_dense_rows():
 def test_pair_terms_are_networkxs():
     graph = nx.disjoint_union(nx.karate_club_graph(), nx.path_graph(3))
     terms = (
-        LinkPredictor(steps=1).fit(graphs.from_networkx(graph)).fitted.pipeline.pair_terms()["paths"]
+        LinkPredictor(steps=1)
+        .fit(graphs.from_networkx(graph))
+        .fitted.pipeline.pair_terms()["paths"]
     )
     for u, v, allocation in nx.resource_allocation_index(graph, [(0, 33), (9, 1), (4, 35)]):
         row = dict(

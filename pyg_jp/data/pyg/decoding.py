@@ -77,7 +77,12 @@ def decode_update(data: AnyData, schema: Schema, known: EventLog) -> EventLog:
     """A later graph as a batch for the log, which it still has to be aligned with."""
     graph, events = _later_events(data, schema, known)
     schema.check_links(events)
-    if events.count and events.value is None and known.links.signed:
+    if (
+        events.count
+        and events.value is None
+        and known.events.value is not None
+        and known.links.signed
+    ):
         warnings.warn(
             "The model has dislikes, but the new links have no weights, so all count as likes. If "
             "they have weights, name their column with `weight`, or set `edge_weight`.",
@@ -98,7 +103,7 @@ def decode_pairs(data: AnyData, schema: Schema, known: EventLog) -> EventLog:
 
 def _later_events(data: AnyData, schema: Schema, known: EventLog) -> tuple[Standard, Events]:
     if isinstance(data, TemporalData):
-        check_still_two_kinds(data, known.links)
+        check_still_two_kinds(data, known.events)
     elif isinstance(data, Data | HeteroData):
         check_not_subgraph(data, known.nodes)
     graph = later_graph(data, schema)

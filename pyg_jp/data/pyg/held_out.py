@@ -18,7 +18,7 @@ from pyg_jp.data.schema import Schema
 from pyg_jp.ops.checks import NoLinksError, counted
 
 
-def decode_held_out(split: AnyData, schema: Schema, trained: Links) -> HeldOut:
+def decode_held_out(split: AnyData, schema: Schema, trained: Links, quiet: bool = False) -> HeldOut:
     """The labels of a split, or else the edges of a graph, in the rows of `trained`."""
     graph = later_graph(split, schema)
     edges = events_in(graph.relation, schema.kind == "directed")
@@ -26,10 +26,10 @@ def decode_held_out(split: AnyData, schema: Schema, trained: Links) -> HeldOut:
     edges.check_same_way(trained)
     edges = Links.of(replace(edges, neutral=trained.neutral))
     if graph.relation.labelled:
-        return _of_split(graph, edges, trained)
+        return _of_split(graph, edges, trained, quiet)
     if edges.time is not None and edges.count and schema.usual_time is not None:
         schema.check_times(edges.time)
-    return _of_later_links(without_loops(edges), trained)
+    return _of_later_links(without_loops(edges), trained, quiet)
 
 
 def decode_known(data: AnyData, schema: Schema, trained: Links) -> Links:
@@ -69,7 +69,7 @@ def in_rows_of(events: Events, trained: Events) -> Events:
     )
 
 
-def _of_split(graph: Standard, edges: Links, trained: Links) -> HeldOut:
+def _of_split(graph: Standard, edges: Links, trained: Links, quiet: bool) -> HeldOut:
     relation = graph.relation
     labels = labels_of(relation)
     links = without_loops(labelled_links(relation, labels, edges))
@@ -97,6 +97,9 @@ def _of_split(graph: Standard, edges: Links, trained: Links) -> HeldOut:
     known, links = (Links.of(in_rows_of(part, trained)) for part in (edges, links))
     cure = "Fit on the training part of the same split, such as one call of `LinkSplit` returns."
     _refuse_leak(links, trained, "the training links", cure)
+    repeated = trained.contains(links.index) | known.contains(links.index)
+    if repeated.any() and own is None:  # Its time has shown that it is no leak.
+        links = _without_repeats(links, repeated, quiet)
     # The edges of a loader's batch are only some of the links that the model knows.
     if not known.contains(trained.index).all():
         known = known.union(trained)
@@ -125,7 +128,7 @@ def _own_negatives(relation: Relation, labels: Labels) -> OwnNegatives | None:
     return own if own.pairs.equal(negatives) else None
 
 
-def _of_later_links(links: Links, trained: Links) -> HeldOut:
+def _of_later_links(links: Links, trained: Links, quiet: bool) -> HeldOut:
     """A plain graph of links that came after training, without those that cannot be ranked."""
     if links.src.ids is None and trained.src.ids is not None:
         raise ValueError("The training graph has `ids`, but this one has none. Set them.")
@@ -144,25 +147,32 @@ def _of_later_links(links: Links, trained: Links) -> HeldOut:
             f"{later.select(leaked).first_pair()}. Evaluate on links that `fit` and `update` never "
             "saw."
         )
-    if unknown.any():
+    if unknown.any() and not quiet:
         warnings.warn(
             f"Leaving out {int(unknown.sum()):,} of {total} for unknown ids, such as "
             f"{links.select(unknown).first_pair()}.",
             stacklevel=4,
         )
-    repeated = trained.contains(later.index)
-    if repeated.any():
-        count = counted(int(repeated.sum()), "later repeat")
-        warnings.warn(f"Leaving out {count} of known links, which are hidden.", stacklevel=4)
+    later = _without_repeats(later, trained.contains(later.index), quiet)
+    of_new_source = (index[0] < 0) & (index[1] >= 0) & (links.confidences() > 0)
+    theirs = torch.stack([links.index[0], index[1]])[:, of_new_source]
+    return HeldOut(trained, later, None, int(unknown.sum()), theirs)
+
+
+def _without_repeats(later: Links, repeated: Tensor, quiet: bool) -> Links:
+    if repeated.any() and not quiet:
+        warnings.warn(
+            f"Leaving out {counted(int(repeated.sum()), 'later repeat')} of known links, which are "
+            "hidden. To count them, pass `known=True`.",
+            stacklevel=5,
+        )
     later = later.select(~repeated)
     if later.likes().num_links == 0:
         raise NoLinksError(
             "No link is positive, between known ids, and new to the model. Check the id columns, "
-            "and note that repeats of known links are not measured."
+            "or pass `known=True` to measure repeats of known links too."
         )
-    of_new_source = (index[0] < 0) & (index[1] >= 0) & (links.confidences() > 0)
-    theirs = torch.stack([links.index[0], index[1]])[:, of_new_source]
-    return HeldOut(trained, later, None, int(unknown.sum()), theirs)
+    return later
 
 
 def _leaked(held: Links, seen: Links) -> Tensor:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data, HeteroData, TemporalData
 
-from pyg_jp.data.links import Links
+from pyg_jp.data.events import Events
 
 _TYPES = ("src", "dst")
 
@@ -52,7 +52,7 @@ def graph_of_stream(stream: TemporalData, node_types: Sequence[str]) -> Data | H
     return data
 
 
-def check_still_two_kinds(stream: TemporalData, known: Links) -> None:
+def check_still_two_kinds(stream: TemporalData, known: Events) -> None:
     if (known.src.name, known.dst.name) != _TYPES:
         return
     src, dst = ({*getattr(known, end).vocabulary, *stream[end].tolist()} for end in _TYPES)
