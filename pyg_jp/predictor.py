@@ -13,36 +13,36 @@ import torch
 
 from pyg_jp.checkpoints import storage
 from pyg_jp.checkpoints.autosave import Autosave
-from pyg_jp.checkpoints.checkpoint import Checkpoint
+from pyg_jp.checkpoints.checkpoint import Checkpoint, FactCheckpoint
 from pyg_jp.checkpoints.journal import Journal, turn
 from pyg_jp.data.hold_out import HeldOut
 from pyg_jp.data.log import EventLog
 from pyg_jp.data.pyg.decoding import decode_first, decode_pairs, decode_update
+from pyg_jp.data.pyg.facts import decode_edges, decode_facts, has_facts, has_masks
 from pyg_jp.data.pyg.held_out import decode_held_out
 from pyg_jp.data.pyg.later_events import decode_later_events
 from pyg_jp.data.pyg.layouts import AnyData
 from pyg_jp.data.schema import Schema
 from pyg_jp.evaluation.baselines import BASELINES
 from pyg_jp.evaluation.validation import CustomMetric, validation_of
+from pyg_jp.facts import fitting as fact_fitting
 from pyg_jp.model import tuning
 from pyg_jp.model.defaults import choose
 from pyg_jp.model.fitting import Fit, settings_for, settings_like
 from pyg_jp.model.next_events import REPEATS, repeat_share
 from pyg_jp.model.updating import Update
 from pyg_jp.nn.method import Method
-from pyg_jp.ops.checks import NoLinksError, check_count
+from pyg_jp.ops.checks import NoLinksError, check_choice, check_count
 from pyg_jp.ops.sharding import Shards, checked_device
-from pyg_jp.serving.evaluate import baseline_of, report_of, result_of
+from pyg_jp.serving import facts
+from pyg_jp.serving.evaluate import as_before, baseline_of, report_of, result_of, shares_held
 from pyg_jp.serving.recommender import PathLike, Recommender, read_checkpoint
 from pyg_jp.serving.streams import replayed
-from pyg_jp.settings import checked_names, takes_settings
+from pyg_jp.settings import READING, checked_names, takes_settings
 from pyg_jp.signals.embedding.history import History
 from pyg_jp.signals.embedding.loop import Callback
 from pyg_jp.signals.events.scorer import RULES
-from pyg_jp.tables.later import read_like
-
-#: The settings that say how a first graph is read.
-_READING = ("directed", "edge_type", "weight_attr", "rating_attr", "neutral_rating")
+from pyg_jp.tables.later import read_like, read_typed
 
 
 @takes_settings
@@ -113,7 +113,10 @@ class LinkPredictor(Recommender):
         """
         if resume and checkpoint is None:
             raise ValueError("resume=True needs the checkpoint to resume from")
-        reading = {name: self.given[name] for name in _READING if name in self.given}
+        if "edge_type" not in self.given and has_facts(train):
+            others = {"tune": tune, "metric": metric, "record": record, "like": like}
+            return self._fit_facts(train, val, callback, others | {"checkpoint": checkpoint})
+        reading = {name: self.given[name] for name in READING if name in self.given}
         schema, log = decode_first(train, val, **reading)
         held = None if val is None else _validation_links(val, schema, log)
 
@@ -142,6 +145,24 @@ class LinkPredictor(Recommender):
         shards.wait()
         return self
 
+    def _fit_facts(
+        self, train: AnyData, val: AnyData | None, callback: Callback | None, others: dict[str, Any]
+    ) -> Self:
+        for name in filter(others.get, others):
+            raise ValueError(
+                f"a model of all relations takes no `{name}`; leave it out, or choose one relation "
+                "to predict with `edge_type`"
+            )
+        if val is None and has_masks(train) and "val_mask" in train and train.val_mask.any():
+            val = train
+        held = None if val is None else decode_facts(val, "val")
+        fitted = fact_fitting.fit(
+            decode_facts(train, "train"), held, self.given, self.device, callback
+        )
+        with self._turn:
+            (self._fitted, self.history), self.trials, self._journal = fitted, None, None
+        return self
+
     def update(self, data: AnyData, steps: int | None = None, *, replace: bool = False) -> Self:
         """Adds links, nodes and features. A small batch is only propagated, until more gather.
 
@@ -150,6 +171,8 @@ class LinkPredictor(Recommender):
             replace: A pair's new weight replaces its old one, in place of adding to it.
         """
         check_count("steps", steps or 0)
+        if self._facts():
+            return self._change("add", decode_facts(data, "train"), replace, steps)
         batch = decode_update(data, self.fitted.schema, self.fitted.log)
         return self._change("add", batch, replace, steps)
 
@@ -159,6 +182,8 @@ class LinkPredictor(Recommender):
         The embedding keeps a trace of them until the next whole fit, and until then `evaluate`
         refuses them. A warning counts the pairs that the model did not have.
         """
+        if self._facts():
+            return self._change("remove", decode_edges(data))
         return self._change("remove", decode_pairs(data, self.fitted.schema, self.fitted.log))
 
     def forget(self, ids: Any, node_type: str | None = None) -> Self:
@@ -166,7 +191,12 @@ class LinkPredictor(Recommender):
 
         In a graph without ids, a node's index stays in use, so that the others do not shift.
         """
-        nodes = getattr(self.links, self._side(node_type, "src"))
+        if model := self._facts():
+            name = node_type or model.log.target[0]
+            check_choice("node_type", name, list(model.log.nodes))
+            nodes = model.log.nodes[name]
+        else:
+            nodes = getattr(self.links, self._side(node_type, "src"))
         return self._change("forget", nodes.labels(nodes.rows(ids)).tolist(), nodes.name)
 
     def read_edges(self, source: Any = None, **options: Any) -> AnyData:
@@ -175,12 +205,16 @@ class LinkPredictor(Recommender):
         The columns are found by the names that they had in training, or else are the first two.
         Without a ``source``, the graph has only the nodes of a features table.
         """
+        if model := self._facts():
+            if options.get("relation") is None:
+                raise ValueError("the model has several relations; name their column as `relation`")
+            return read_typed(model.log.events, source, **options)
         return read_like(self.links, self.fitted.schema, source, **options)
 
     def evaluate(
         self,
         split: AnyData,
-        k: int | Sequence[int] = 20,
+        k: int | Sequence[int] | None = None,
         baselines: bool | Sequence[str] = False,
         *,
         non_links: int = 0,
@@ -191,6 +225,7 @@ class LinkPredictor(Recommender):
         intervals: bool = False,
         known: bool = False,
         stream: int | None = None,
+        by_relation: bool = False,
     ) -> Any:
         """A dict of metrics on a split's held-out links, or on a plain graph of later links.
 
@@ -207,8 +242,12 @@ class LinkPredictor(Recommender):
 
         A link that was trained on is refused. A later repeat of one is left out with a warning.
 
+        A model of all relations gives ``mrr`` and ``hits@k`` over both directions, in which a tie
+        takes its mean rank. The training, validation and given facts filter the rankings, as do
+        those in `exclude`. New nodes count, and `max_sources` samples the facts.
+
         Args:
-            k: The length of the lists, or several lengths.
+            k: The length of the lists, or several lengths. By default 20, and for facts 1, 3 and 10.
             baselines: Gives a DataFrame with a row for the model, and one for each heuristic or
                 for those named. They ignore weights. For users and items they count three links.
             non_links: Draws this many for AUC and its like, if the split has none.
@@ -222,12 +261,21 @@ class LinkPredictor(Recommender):
             stream: Replays later events in batches of this many, each scored from all that came
                 before it. The result has ``mrr`` and ``hits@k``, among all destinations or each
                 event's own ``neg_dst``. New nodes count, and `max_sources` samples the events.
+            by_relation: For facts, gives a DataFrame with a row for all and for each relation.
         """
+        if k is None:
+            k = (1, 3, 10) if self._facts() else 20
         ks = list(k) if isinstance(k, Sequence) else [k]
         for one in ks or [0]:
             check_count("k", one, least=1)
         check_count("non_links", non_links)
         check_count("max_sources", 1 if max_sources is None else max_sources, least=1)
+        refused = {"baselines": baselines, "non_links": non_links, "novelty": novelty}
+        refused |= {"known": known, "stream": stream, "candidates": candidates is not None}
+        if model := self._facts(**{name: value or None for name, value in refused.items()}):
+            others = [decode_edges(one) for one in (split, exclude) if one is not None]
+            held = decode_facts(split, "test")
+            return facts.evaluate(model, held, others, ks, max_sources, intervals, by_relation)
         fitted, every = self.fitted, RULES if known or stream else BASELINES
         names = every if baselines is True else baselines or ()
         if stream is not None:
@@ -240,9 +288,12 @@ class LinkPredictor(Recommender):
 
         lists = {"candidates": candidates, "exclude": exclude, "max_sources": max_sources}
         report = report_of(fitted, split, ks, non_links=non_links, known=known, **lists)
+        fitted = as_before(fitted, report.held.links)
         measures = {"model": report.measure(fitted.novel(novelty))}
         measures |= {name: report.measure(baseline_of(fitted, name)) for name in names}
-        return result_of(measures, report.counts(), intervals)
+        return result_of(
+            measures, report.counts() | shares_held(fitted, report.held.links), intervals
+        )
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Writes one file without pickle, whole or not at all. It replaces only a checkpoint.
@@ -271,8 +322,8 @@ class LinkPredictor(Recommender):
                 model.distributed = False  # Only one process saves.
                 for name, arguments in changes:
                     model._change(name, *arguments)
-            checksum = storage.write(Checkpoint.of(model.fitted, model.given, model.history), path)
-            self.given, self._fitted, self.history = model.given, model.fitted, model.history
+            checksum = model._write(path)
+            self.given, self._fitted, self.history = model.given, model._fitted, model.history
             self._journal = journal.visited(path, checksum, merged=bool(changes))
 
     @classmethod
@@ -281,14 +332,22 @@ class LinkPredictor(Recommender):
         path, predictor = Path(path).expanduser(), cls(device=device)
         stored, checksum = read_checkpoint(path)
         predictor._journal = Journal().visited(path, checksum)
-        predictor.given, predictor.history = stored.given, stored.progress.history
+        predictor.given, predictor.history = stored.given, stored.history
         predictor._fitted = stored.fitted(predictor.device)
         return predictor
+
+    def _write(self, path: Path) -> str:
+        if model := self._facts():
+            return storage.write_facts(FactCheckpoint(self.given, model, self.history), path)
+        return storage.write(Checkpoint.of(self.fitted, self.given, self.history), path)
 
     def _change(self, name: str, *arguments: Any) -> Self:
         """Changes take turns. Until one is done, the old model goes on serving."""
         with self._turn:
-            update = Update(self.fitted, self.given, self._shards())
+            if model := self._facts():
+                update: Any = fact_fitting.FactUpdate(model, self.given)
+            else:
+                update = Update(self.fitted, self.given, self._shards())
             self._fitted, self.history = getattr(update, name)(*arguments)
             if journal := self._journal:
                 self._journal = replace(journal, changes=(*journal.changes, (name, arguments)))

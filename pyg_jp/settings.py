@@ -29,8 +29,8 @@ class Settings:
     steps: int | None = _setting(None, "Runs exactly this many steps.")
     seed: int = _setting(0, "Fixes every random choice. Global random state is left alone.")
     directed: bool = _setting(False, "Declares that (u, v) and (v, u) are different links.")
-    edge_type: tuple[str, str, str] | None = _setting(
-        None, "The relation to predict, in a HeteroData that has several."
+    edge_type: tuple[str, str, str] | str | None = _setting(
+        None, "The relation to predict, in a graph with several. Without it, all are predicted."
     )
     weight_attr: str | None = _setting(
         None, 'The edge attribute with weights, such as "edge_attr". Negative ones are dislikes.'
@@ -39,9 +39,9 @@ class Settings:
         None, 'The edge attribute with ratings, such as "rating". Low ones are dislikes.'
     )
     signals: tuple[str, ...] = _setting(
-        ("embedding", "paths", "popularity", "features", "relations", "recency"),
+        ("embedding", "paths", "popularity", "features", "relations", "recency", "kinds"),
         'The kinds of evidence to blend. "auto" takes those that the graph has, of "embedding", '
-        '"paths", "popularity", "features", "relations" and "recency".',
+        '"paths", "popularity", "features", "relations", "recency" and "kinds".',
     )
     neighbours: int = _setting(64, "The most similar destinations that paths keep for each.")
     network: bool = _setting(
@@ -111,6 +111,8 @@ class Settings:
 
 #: The settings whose defaults no graph changes.
 ALWAYS_SET = {n: getattr(Settings, n) for n in ("method", "embedding_dim", "seed", "directed")}
+#: The settings that say how a first graph is read.
+READING = ("directed", "edge_type", "weight_attr", "rating_attr", "neutral_rating")
 MEANINGS: dict[str, str] = {one.name: one.metadata["meaning"] for one in fields(Settings)}
 
 

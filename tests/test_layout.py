@@ -6,7 +6,16 @@ from commands import ROOT
 
 #: Each may import only those before it.
 LAYERS = ["files", "ops", "nn", "settings", "data", "tables", "scorers", "evaluation", "signals"]
-LAYERS += ["model", "checkpoints", "serving", "predictor", "transforms", "datasets", "analysis"]
+LAYERS += [
+    "model",
+    "facts",
+    "checkpoints",
+    "serving",
+    "predictor",
+    "transforms",
+    "datasets",
+    "analysis",
+]
 LAYERS += ["server", "cli", "__main__"]
 
 

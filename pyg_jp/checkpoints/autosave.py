@@ -70,6 +70,8 @@ class Autosave:
             raise ValueError(f"only some processes see {self.path}; put it on a shared disk")
         if stored is None:
             return None
+        if not isinstance(stored, Checkpoint):
+            raise ValueError(f"{self.path} holds a model of all relations; choose another path")
 
         same_settings = ALWAYS_SET | stored.given == ALWAYS_SET | self.given
         if searched:  # A fit that has ended may have shortened `max_steps` to its best step.

@@ -1,6 +1,6 @@
 """What a checkpoint holds: a fitted model, or a fit that can be resumed from it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -9,6 +9,7 @@ from torch import Tensor
 from pyg_jp.data.links import Links
 from pyg_jp.data.log import EventLog
 from pyg_jp.data.schema import Schema
+from pyg_jp.facts.model import FactModel
 from pyg_jp.model.combiner import Combiner
 from pyg_jp.model.fitted import Fitted
 from pyg_jp.model.next_events import NextEvents
@@ -61,6 +62,10 @@ class Checkpoint:
             fitted.appended and EventLog(target, {target: fitted.pending}),
         )
 
+    @property
+    def history(self) -> History:
+        return self.progress.history
+
     def fitted(self, device: torch.device) -> Fitted:
         evidence = Evidence(self.log, self.settings, Shards(device=device))
         if self.running is None:
@@ -100,3 +105,15 @@ class Checkpoint:
         }
         model = model_with(self.settings, self.snapshot | best).to(device)
         return state_of(model, graph_of(self.log.links, self.settings, device))
+
+
+@dataclass(frozen=True)
+class FactCheckpoint:
+    given: dict[str, Any]
+    model: FactModel
+    history: History
+    running: None = None
+
+    def fitted(self, device: torch.device) -> FactModel:
+        nodes = {name: rows.to(device) for name, rows in self.model.nodes.items()}
+        return replace(self.model, nodes=nodes, maps=self.model.maps.to(device))

@@ -1,6 +1,6 @@
 """Writes a checkpoint in the current format, and reads one in any."""
 
-from dataclasses import asdict, replace
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +8,7 @@ import pandas as pd
 from torch import Tensor
 
 from pyg_jp.checkpoints import file, migrations
-from pyg_jp.checkpoints.checkpoint import Checkpoint
+from pyg_jp.checkpoints.checkpoint import Checkpoint, FactCheckpoint
 from pyg_jp.checkpoints.tree import flatten, unflatten
 from pyg_jp.data.events import Events
 from pyg_jp.data.features import Features
@@ -16,6 +16,8 @@ from pyg_jp.data.links import Links
 from pyg_jp.data.log import EventLog
 from pyg_jp.data.nodes import Nodes, as_index
 from pyg_jp.data.schema import Columns, Schema, Values
+from pyg_jp.facts.model import FactModel
+from pyg_jp.facts.rules import Rules
 from pyg_jp.model.combiner import Combiner
 from pyg_jp.model.network import Network
 from pyg_jp.model.next_events import NextEvents
@@ -25,6 +27,7 @@ from pyg_jp.signals.events.clock import Clock
 from pyg_jp.signals.pipeline import signal_named
 
 Tree = dict[str, Any]
+_FACT_LOGS = ("log", "val", "removed")
 
 
 def write(checkpoint: Checkpoint, path: Path) -> str:
@@ -45,12 +48,34 @@ def write(checkpoint: Checkpoint, path: Path) -> str:
     return file.write(path, flatten(tree, tensors), tensors)
 
 
-def read(path: Path) -> tuple[Checkpoint, str]:
+def write_facts(stored: FactCheckpoint, path: Path) -> str:
+    model = stored.model
+    logs = {name: vars(model)[name] and _log_tree(vars(model)[name]) for name in _FACT_LOGS}
+    facts = {one.name: getattr(model, one.name) for one in fields(model)} | logs
+    facts |= {"settings": vars(model.settings), "rules": vars(model.rules)}
+    facts |= {"combiner": _combiner_tree(model.combiner)}
+    tree = {"facts": facts, "given": stored.given, "history": list(stored.history)}
+    tensors: dict[str, Tensor] = {}
+    return file.write(path, flatten(tree, tensors), tensors)
+
+
+def _facts_of(tree: Tree) -> FactCheckpoint:
+    facts = tree["facts"] | {
+        name: tree["facts"][name] and _log_of(tree["facts"][name]) for name in _FACT_LOGS
+    }
+    facts |= {"settings": Settings(**facts["settings"]), "rules": Rules(**facts["rules"])}
+    facts |= {"combiner": _combiner_of(facts["combiner"])}
+    return FactCheckpoint(tree["given"], FactModel(**facts), History(tree["history"]))
+
+
+def read(path: Path) -> tuple[Checkpoint | FactCheckpoint, str]:
     """The checkpoint, and the file's checksum."""
     version, description, tensors, checksum = file.read(path)
     if version < 3:
         return migrations.migrated(version, description, tensors), checksum
     tree = unflatten(description, tensors)
+    if "facts" in tree:
+        return _facts_of(tree), checksum
     log = _log_of(tree["log"])
     progress = tree["progress"]
     signals = [

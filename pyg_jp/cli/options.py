@@ -19,8 +19,9 @@ Format = Literal["table", "csv", "jsonl", "parquet"]
 def _check_baselines(names: list[str] | None) -> list[str] | None:
     for name in names or ():
         from pyg_jp.evaluation.baselines import BASELINES
+        from pyg_jp.signals.events.scorer import RULES
 
-        check_choice("--baseline", name, BASELINES)
+        check_choice("--baseline", name, BASELINES + RULES)
     return names
 
 
@@ -44,7 +45,8 @@ Baselines = Annotated[
         callback=_check_baselines,
         metavar="NAME",
         help="Compare with popularity (the default for two kinds of node), adamic_adar (for "
-        "one), common_neighbours or resource_allocation. May be repeated.",
+        "one), common_neighbours or resource_allocation; for events, edgebank, latest, frequent or "
+        "trending. May be repeated.",
     ),
 ]
 
@@ -70,6 +72,7 @@ class Reading:
     ] = None
     rating: Annotated[str | None, _column("Stars on any scale. Low ones are dislikes.")] = None
     time: Annotated[str | None, _column("Dates, or numbers that grow with time.")] = None
+    relation: Annotated[str | None, _column("Each row's relation, or kind of event.")] = None
     src_features: Annotated[Path | None, Option(help="A table with a row for each source.")] = None
     dst_features: Annotated[Path | None, Option(help="The same for the destinations.")] = None
     drop_missing: Annotated[bool, Option(help="Whether to drop rows with a missing value.")] = False

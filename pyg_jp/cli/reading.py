@@ -14,7 +14,7 @@ from pyg_jp.tables.table import NoColumnError
 
 def read(reader: Callable[..., Any], path: Path | None, options: Reading, **kind: Any) -> Any:
     keywords = {name: value for name, value in vars(options).items() if value is not None}
-    for role in keywords.keys() & {"src", "dst", "weight", "rating", "time"}:
+    for role in keywords.keys() & {"src", "dst", "weight", "rating", "time", "relation"}:
         text = keywords[role]
         keywords[role] = int(text) if re.fullmatch(r"-?\d+", text) else text.removeprefix("name:")
     try:

@@ -22,14 +22,14 @@ class Description(NamedTuple):
     matrix: sp.csr_array
 
 
-def descriptions_of(log: EventLog) -> list[Description]:
+def descriptions_of(log: EventLog, with_parallel: bool = True) -> list[Description]:
     found = [
         Description(f"x of {name}", "features", _sides(log, name), features.matrix)
         for name, features in log.features.items()
     ]
     # Among one kind of node, a second relation could hold the held-out pairs themselves.
     skipped = {log.target}
-    if log.events.kind != "bipartite":
+    if log.events.kind != "bipartite" or not with_parallel:
         skipped |= set(log.parallel)
     return found + [_of_relation(log, key) for key in log.relations if key not in skipped]
 

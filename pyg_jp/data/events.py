@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 Kind = Literal["bipartite", "undirected", "directed"]
 #: As in PyG: the sources' node type, the relation's name, and the destinations' node type.
 EdgeType = tuple[str, str, str]
+#: Five relations or their inverses, which is a rule with its path, must fit in 63 bits.
+MAX_RELATIONS = 3000
 
 
 @dataclass(frozen=True, eq=False)

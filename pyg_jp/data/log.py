@@ -115,6 +115,16 @@ class EventLog:
                 relations[key] = events.select(torch.from_numpy(theirs < starts[src]))
         return replace(self, relations=relations)
 
+    def without_parallel(self, pairs: Links, keep_timed: bool) -> EventLog:
+        """Without these pairs in the other relations, as `LinkSplit` leaves them."""
+        relations = dict(self.relations)
+        for key in self.parallel:
+            events = relations[key]
+            if events.time is None or pairs.time is None or not keep_timed:
+                index = events.index if key[0] == self.target[0] else events.index.flip(0)
+                relations[key] = events.select(~pairs.contains(index))
+        return replace(self, relations=relations)
+
     def without_nodes(self, node_type: str, rows: Tensor) -> EventLog:
         """With nothing left of some nodes. Nodes that have no ids keep their empty places."""
         nodes = self.nodes[node_type]

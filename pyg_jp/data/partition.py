@@ -57,10 +57,10 @@ def per_source(
     return _parts(rank, val[source], test[source])
 
 
-def by_time(links: Links, num_val: float, num_test: float) -> Tensor:
+def by_time(links: Events, num_val: float, num_test: float) -> Tensor:
     """Hold out the latest links. Each cut moves to the nearest gap between two times."""
     time = check_timed(links, "time")
-    val, test = _counts(links.num_links, num_val, num_test)
+    val, test = _counts(links.count, num_val, num_test)
     _, moment, sizes = np.unique(time.numpy(), return_inverse=True, return_counts=True)
     needed = 1 + bool(val) + bool(test)
     if len(sizes) < needed:
@@ -71,14 +71,14 @@ def by_time(links: Links, num_val: float, num_test: float) -> Tensor:
     before = sizes.cumsum() - sizes
 
     def cut(held: int, low: int, high: int) -> int:
-        return low + int(np.abs(before[low:high] - (links.num_links - held)).argmin())
+        return low + int(np.abs(before[low:high] - (links.count - held)).argmin())
 
     first_test = cut(test, needed - 1, len(sizes)) if test else len(sizes)
     first_val = cut(val + test, 1, first_test) if val else first_test
     return torch.from_numpy(np.digitize(moment, [first_val, first_test]))
 
 
-def at_times(events: Links, val_from: float | None, test_from: float | None) -> Tensor:
+def at_times(events: Events, val_from: float | None, test_from: float | None) -> Tensor:
     """Hold out what comes at or after the given times."""
     time = check_timed(events, "time").numpy()
     if val_from is not None and test_from is not None and val_from > test_from:

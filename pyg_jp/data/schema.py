@@ -69,6 +69,8 @@ class Schema:
     unused: tuple[str, ...] = ()
     #: Whether the links to predict are later ones, and not a random part of the same period.
     forecast: bool = True
+    #: Whether `LinkSplit` made the graph, and took the pairs to predict out of other relations.
+    is_split: bool = False
 
     @staticmethod
     def of(log: EventLog, **decided: Any) -> Schema:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from pyg_jp.model.calibration import Curve, calibrate
 from pyg_jp.model.network import Network, Recipe, fit_network
@@ -50,10 +52,10 @@ class Combiner:
         curve = _calibrated(examples, weights, None)
         return Combiner(dict(zip(terms, weights.tolist(), strict=True)), curve)
 
-    def with_network(self, examples: Examples, seed: int, recipe: Recipe) -> Combiner:
-        """With a network, if one gains. The examples hold its inputs."""
-        weights = np.zeros(len(examples.links))
-        weights[: len(self.summed)] = list(self.summed.values())
+    def with_network(
+        self, examples: Examples, weights: np.ndarray, seed: int, recipe: Recipe
+    ) -> Combiner:
+        """With a network, if one gains. The examples hold its inputs, which have these weights."""
         network = fit_network(examples, weights, seed, recipe)
         if network is None:
             return self
@@ -63,6 +65,24 @@ class Combiner:
     def summed(self) -> dict[str, float]:
         """The weights that are not 0."""
         return {name: weight for name, weight in self.weights.items() if weight}
+
+    def combined(self, terms: Mapping[str, np.ndarray], shape: tuple[int, ...]) -> Tensor:
+        """The scores, from all terms by name. Here the network reads them all."""
+        values = torch.zeros(len(self.weights), *shape, dtype=torch.float32)
+        for row, name in zip(values.numpy(), self.weights, strict=True):
+            row[...] = terms.get(name, 0)
+        values = values.flatten(1)
+        scores = values.new_tensor(list(self.weights.values())) @ values
+        return (scores if self.network is None else scores + self.network(values.T)).view(shape)
+
+    def shares(self, terms: Mapping[str, np.ndarray]) -> dict[str, float]:
+        """Each signal's part of `combined`, for one pair."""
+        sums: dict[str, float] = defaultdict(float)
+        for name in filter(terms.__contains__, self.weights):
+            sums[signal_of(name)] += self.weights[name] * terms[name].item()
+        if self.network is not None:
+            sums["network"] = self.combined(terms, (1, 1)).item() - sum(sums.values())
+        return sums
 
     def scorer(self, pipeline: Pipeline) -> Blend | Corrected:
         terms, evidence = pipeline.terms, pipeline.evidence

@@ -1,6 +1,7 @@
 """Fits the combiner of a pipeline: draws negatives for held-out links, and reads the terms."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -11,20 +12,25 @@ from pyg_jp.data.hold_out import Sample
 from pyg_jp.data.neighbours import Neighbours
 from pyg_jp.data.sampling import count_non_links, sample_non_links
 from pyg_jp.model.combiner import Combiner
-from pyg_jp.model.examples import NOTHING, Examples
+from pyg_jp.model.examples import NOTHING, RANDOM, Examples
 from pyg_jp.model.network import Recipe
+from pyg_jp.ops.sharding import Shards
 from pyg_jp.scorers.base import Scorer
 from pyg_jp.scorers.mask import Mask
 from pyg_jp.scorers.overlap import Overlap
 from pyg_jp.scorers.ranking import distinct
+from pyg_jp.settings import Settings
+from pyg_jp.signals.base import Term
 from pyg_jp.signals.pipeline import Pipeline
 
-#: A source's negatives are each term's best, and a random sample that stands for the rest.
-HARD, RANDOM = 30, 60
+#: A source's hard negatives are this many of each term's best.
+HARD = 30
 #: Of those, the network reads this many.
 KEPT = 40
 #: The most links, and the most non-links, that are read.
 PAIRS = 10_000
+#: The queries whose terms are held at once. The sum is fitted on the first such part.
+PART = 1200
 
 
 def fit_combiner(pipeline: Pipeline, sample: Sample | None, network: bool) -> Combiner:
@@ -67,7 +73,32 @@ def fit_combiner(pipeline: Pipeline, sample: Sample | None, network: bool) -> Co
         return np.vstack([rows[weights != 0], *described], dtype=np.float32)
 
     described = both.thinned(weights, KEPT, generator).mapped(inputs)
-    return combiner.with_network(described, seed, Recipe())
+    padded = np.pad(weights[weights != 0], (0, len(described.links) - np.count_nonzero(weights)))
+    return combiner.with_network(described, padded, seed, Recipe())
+
+
+def fit_from_parts(
+    priors: dict[str, float],
+    examples: Callable[[slice], Examples],
+    count: int,
+    settings: Settings,
+    generator: Generator,
+) -> Combiner:
+    """For events and facts: `count` queries with many terms, whose weights may have any sign."""
+    if count == 0:
+        return Combiner(priors)
+    terms = {name: Term(name, Scorer, prior, least=None) for name, prior in priors.items()}  # type: ignore[type-abstract]
+    first = examples(slice(0, PART))
+    combiner = Combiner.fit(terms, first, Shards(), settings.seed)
+    if not settings.network:
+        return combiner
+    weights = np.array(list(combiner.weights.values()))
+    parts = [first.thinned(weights, KEPT, generator)]
+    for start in range(PART, count, PART):
+        parts.append(examples(slice(start, start + PART)).thinned(weights, KEPT, generator))
+    return combiner.with_network(
+        Examples.joined(parts), weights, settings.seed, Recipe.for_sources(count)
+    )
 
 
 def _draw(ranking: list[Scorer], sample: Sample, generator: Generator) -> Examples:

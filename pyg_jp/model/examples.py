@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from torch import Generator
+from torch import Generator, Tensor
 
 #: The logarithm of the count of a negative that stands for nothing.
 NOTHING = -1e4
+#: Beside its hard negatives, a source has this many drawn ones that stand for the rest.
+RANDOM = 60
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +33,22 @@ class Examples:
     def share(self) -> np.ndarray:
         """One over the number of links of each link's source, so that each source counts once."""
         return 1 / np.bincount(self.source)[self.source]
+
+    @staticmethod
+    def of_queries(
+        links: np.ndarray,
+        source: np.ndarray,
+        negatives: np.ndarray,
+        log_counts: Tensor,
+        is_hard: np.ndarray,
+        width: int,
+    ) -> "Examples":
+        """From rows of negatives that end in `RANDOM` drawn ones, among `width` destinations."""
+        link_log_counts = np.where(is_hard, 0, np.log(width / RANDOM))
+        links, negatives, drawn = map(np.ascontiguousarray, (links, negatives, negatives[..., -1]))
+        return Examples(
+            links, source, negatives, log_counts.numpy(), link_log_counts, drawn, links[:, :0]
+        )
 
     @staticmethod
     def joined(parts: list["Examples"]) -> "Examples":

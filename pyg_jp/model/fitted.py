@@ -99,8 +99,7 @@ class Fitted:
     @cached_property
     def scorer(self) -> Blend | Corrected | NextEvent:
         if self.next_events:
-            combiner = self.next_events.combiner
-            return NextEvent(self.event_terms, combiner.summed, combiner.network)
+            return NextEvent(self.event_terms, self.next_events.combiner)
         return self.combiner.scorer(self.pipeline)
 
     def link_scores(self, src: Tensor, dst: Tensor) -> Tensor:

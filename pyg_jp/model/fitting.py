@@ -76,7 +76,9 @@ class Fit:
         trained = self._train(run, until=BEFORE_COMBINER if pauses else 1.0)
         history = run.progress.history if run else History()
         run = run if pauses else None  # Its memory is needed.
-        pipeline = Pipeline.fit(Evidence(known, self.settings, self.shards, trained))
+        pipeline = Pipeline.fit(
+            Evidence(known, self.settings, self.shards, trained, whole=self.log)
+        )
 
         # 3. Fit the combiner on the links that the signals have not seen.
         if self.combiner is None:
@@ -111,7 +113,12 @@ class Fit:
             return log, None, None
         own = hold_out.for_combiner(log.links, self.schema.forecast, generator)
         known = log.without_links(own.held)
-        return known.before(own.held) if self.schema.forecast else known, own, None
+        return self._as_at_serving(known, own.held), own, None
+
+    def _as_at_serving(self, known: EventLog, held: Links) -> EventLog:
+        """The other relations must know as little of the held-out links as of new ones."""
+        known = known.before(held) if self.schema.forecast else known
+        return known.without_parallel(held, self.schema.forecast) if self.schema.is_split else known
 
     def _has_one_term(self) -> bool:
         """Then there is no weight to fit."""

@@ -1,7 +1,6 @@
 """Fits the score of the next event, by replaying the last events of the log."""
 
-import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -10,12 +9,10 @@ from torch import Generator, Tensor
 from pyg_jp.data.events import Events
 from pyg_jp.data.log import EventLog
 from pyg_jp.model.combiner import Combiner
-from pyg_jp.model.combining import RANDOM, with_random
+from pyg_jp.model.combining import fit_from_parts, with_random
 from pyg_jp.model.examples import Examples
-from pyg_jp.model.network import Recipe
 from pyg_jp.scorers.mask import Mask
 from pyg_jp.settings import Settings
-from pyg_jp.signals.base import Term
 from pyg_jp.signals.events.clock import Clock
 from pyg_jp.signals.events.segment import Moments
 from pyg_jp.signals.events.terms import EventTerms, Settled, matrix_of
@@ -24,8 +21,6 @@ from pyg_jp.signals.events.terms import EventTerms, Settled, matrix_of
 REPEATS, TURNOVER = 0.05, 0.3
 #: The share of the log that is replayed, and the most events of it that are learned from.
 SHARE, EVENTS = 0.15, 24_000
-#: The sum is fitted on this many of those. The network reads so many negatives of each.
-SUMMED, KEPT = 1200, 40
 #: The weights where there are too few events to learn them.
 PRIORS = {"links/score": 0.5, "repeats/count": 1.5, "repeats/recency": 0.2, "trend/count": 0.2}
 PRIORS |= {"repeats/few steps": 1.0, "follows/next last step": 0.3, "trend/scale 3": 0.5}
@@ -78,33 +73,20 @@ def held_out(events: Events, clock: Clock, generator: Generator) -> Tensor:
 def fit_next_events(settled: Settled, log: EventLog, held: Events) -> NextEvents:
     """`settled` has seen the log without the `held` events."""
     evidence, clock = settled.pipeline.evidence, settled.clock
-    seed = evidence.settings.seed
-    generator = torch.Generator().manual_seed(seed)
+    generator = torch.Generator().manual_seed(evidence.settings.seed)
     terms = EventTerms.of(settled, log if clock.shared else evidence.log)
     moments, dst, slot = _targets(held, clock, terms.end, generator)
     if clock.shared:
         terms = terms.followed_by(held)
-    names = list(terms.at(Moments.at(np.zeros(1, int), 0.0), np.zeros((1, 1), int)))
-    summed = {name: Term(name, None, PRIORS.get(name, 0.0), least=None) for name in names}  # type: ignore[arg-type]
-    if len(dst) == 0:
-        return NextEvents(clock, Combiner.of_priors(summed))
+    names = terms.at(Moments.at(np.zeros(1, int), 0.0), np.zeros((1, 1), int))
+    priors = {name: PRIORS.get(name, 0.0) for name in names}
 
-    def examples(start: int) -> Examples:
-        own = (start <= slot) & (slot < start + SUMMED)
-        some = moments.select(slice(start, start + SUMMED))
-        return _examples(terms, some, dst[own], slot[own] - start, generator)
+    def examples(part: slice) -> Examples:
+        own = (part.start <= slot) & (slot < part.stop)
+        return _examples(terms, moments.select(part), dst[own], slot[own] - part.start, generator)
 
-    first = examples(0)
-    combiner = Combiner.fit(summed, first, evidence.shards, seed)
-    if not evidence.settings.network:
-        return NextEvents(clock, combiner)
-    weights = np.array(list(combiner.weights.values()))
-    parts = [first.thinned(weights, KEPT, generator)]
-    for start in range(SUMMED, len(moments.src), SUMMED):
-        parts.append(examples(start).thinned(weights, KEPT, generator))
-    combiner = replace(combiner, weights={name: w or 1e-9 for name, w in combiner.weights.items()})
-    recipe = Recipe.for_sources(len(moments.src))
-    return NextEvents(clock, combiner.with_network(Examples.joined(parts), seed, recipe))
+    combiner = fit_from_parts(priors, examples, len(moments.src), evidence.settings, generator)
+    return NextEvents(clock, combiner)
 
 
 def _latest(time: Tensor) -> Tensor:
@@ -148,12 +130,4 @@ def _examples(
     is_hard = (proposed.numpy()[slot] == dst[:, None]).any(1)
     negatives = matrix_of(terms.at(moments, columns.numpy()), columns.shape)
     links = matrix_of(terms.at(moments.select(slot), dst[:, None]), (len(dst), 1))[..., 0]
-    return Examples(
-        links=links,
-        source=slot,
-        negatives=negatives,
-        log_counts=log_counts.numpy(),
-        link_log_counts=np.where(is_hard, 0, math.log(width / RANDOM)),
-        non_links=np.ascontiguousarray(negatives[..., -1]),
-        dislikes=links[:, :0],
-    )
+    return Examples.of_queries(links, slot, negatives, log_counts, is_hard, width)

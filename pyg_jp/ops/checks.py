@@ -1,5 +1,6 @@
 """Refusals of bad arguments, worded once."""
 
+import difflib
 import math
 from collections.abc import Sequence
 from numbers import Integral, Real
@@ -39,3 +40,12 @@ class DivergenceError(FloatingPointError, ValueError, RuntimeError):
 
     def __str__(self) -> str:
         return f"training diverged at the learning rate lr={self.args[0]:g}; lower lr"
+
+
+def near(name: Any, names: Sequence[str]) -> str:
+    """What to say of a relation that is not among the names."""
+    lowered = {one.lower(): one for one in names}
+    close = [lowered[one] for one in difflib.get_close_matches(str(name).lower(), lowered, 5, 0.5)]
+    close += [one for one in names if str(name).lower() in one.lower() and one not in close][:5]
+    offered = f"Near ones: {close}" if close else f"Some of the {len(names)}: {list(names[:10])}"
+    return f"Unknown relation {name!r}. {offered}."

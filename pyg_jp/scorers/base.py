@@ -1,6 +1,8 @@
 """The protocol of a scorer."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import NamedTuple
 
 import torch
@@ -15,6 +17,8 @@ class Newcomer(NamedTuple):
     dst: Tensor
     #: Near 1 for a like, and negative for a dislike.
     confidence: Tensor
+    #: Its destinations in other kinds of event, by the relation's name.
+    kinds: Mapping[str, Tensor] = MappingProxyType({})
 
 
 class Share(NamedTuple):

@@ -9,6 +9,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from pyg_jp.data.descriptions import parallel_events
 from pyg_jp.data.hold_out import HeldOut
 from pyg_jp.data.links import Links
 from pyg_jp.data.pyg.held_out import decode_held_out, decode_known, refuse_removed
@@ -23,7 +24,10 @@ from pyg_jp.ops.checks import NoLinksError, counted
 from pyg_jp.scorers.base import Scorer
 from pyg_jp.scorers.mask import Mask
 from pyg_jp.serving.filters import Filters
+from pyg_jp.signals.base import Signal
 from pyg_jp.signals.events.scorer import RULES, Rule
+from pyg_jp.signals.evidence import Change, Evidence
+from pyg_jp.signals.pipeline import Pipeline
 
 
 def report_of(
@@ -66,6 +70,36 @@ def report_of(
     if links.kind == "undirected":
         reachable |= listable(*held.links.index.flip(0))
     return Report(_among(held, reachable), links, ks, max_sources, mask_of)
+
+
+def as_before(fitted: Fitted, held: Links) -> Fitted:
+    """The model without the other kinds of event that came after a source's held-out links."""
+    if not (fitted.schema.forecast and fitted.log.parallel):
+        return fitted
+    log = fitted.log.before(held)
+    if all(log.relations[key].count == fitted.log.relations[key].count for key in log.parallel):
+        return fitted
+    if fitted.appended:
+        settled = as_before(
+            fitted.settled, held.select(held.index[0] < fitted.settled.links.src.size)
+        )
+        return settled.followed_by(log)
+    evidence = replace(fitted.pipeline.evidence, log=log, vectors={}, cold={})
+    nothing = Change(log.links, held.select(torch.arange(0)), descriptions=True)
+
+    def earlier(signal: Signal, seen: Evidence) -> Signal:
+        return signal.update(seen, nothing) if signal.name == "kinds" else signal
+
+    pipeline = Pipeline.of(fitted.pipeline.signals.values(), evidence, earlier)
+    return replace(fitted, pipeline=pipeline)
+
+
+def shares_held(fitted: Fitted, held: Links) -> dict[str, float]:
+    """The share of the held-out pairs that each other kind of event holds."""
+    shares = {}
+    for name, events in parallel_events(fitted.log).items():
+        shares[f"share_in_{name}"] = float(Links.of(events).contains(held.index).double().mean())
+    return shares
 
 
 def result_of(

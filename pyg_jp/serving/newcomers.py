@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 import torch
-from pandas.api.types import is_integer_dtype, is_numeric_dtype
+from pandas.api.types import is_integer_dtype, is_list_like, is_numeric_dtype
 from torch import Tensor
 
 from pyg_jp.data.features import Features
 from pyg_jp.data.nodes import Nodes
 from pyg_jp.model.fitted import Fitted
-from pyg_jp.ops.checks import counted
+from pyg_jp.ops.checks import counted, near
 from pyg_jp.scorers.base import Newcomer, Scorer
 from pyg_jp.serving.filters import flat_ids
 from pyg_jp.signals.vectors import vectors_of
@@ -31,6 +31,10 @@ FEATURE_LINKS = 0.5
 def newcomer_of(fitted: Fitted, history: Any) -> Newcomer:
     """The known ids of a history, with their weights or ratings. Only events may repeat."""
     nodes = fitted.log.events.dst
+    if _is_by_relation(fitted, history):
+        own = {str(name): newcomer_of(fitted, ids) for name, ids in history.items()}
+        target = own.pop(fitted.log.target[1], None) or newcomer_of(fitted, [])
+        return target._replace(kinds={name: one.dst for name, one in own.items()})
     if isinstance(history, pd.Series) and _ids_in_index(history, nodes):
         history = dict(history.items())
     weighted = isinstance(history, Mapping)
@@ -54,21 +58,32 @@ def newcomer_of(fitted: Fitted, history: Any) -> Newcomer:
 def row_for(fitted: Fitted, scorer: Scorer, newcomer: Newcomer, features: Any) -> Tensor:
     """With features, it mixes the chances that the history gives with those of similar sources."""
     telling = newcomer.confidence != 0
-    newcomer = Newcomer(newcomer.dst[telling], newcomer.confidence[telling])
+    newcomer = Newcomer(newcomer.dst[telling], newcomer.confidence[telling], newcomer.kinds)
     rows, shares = torch.empty(0, fitted.links.dst.size), torch.empty(0)
     if features is not None:
         sources, shares = _nearest(fitted, features)
         rows = scorer.rows(sources).cpu() if len(sources) else rows
-    if len(newcomer.dst):
+    count = len(newcomer.dst) + sum(map(len, newcomer.kinds.values()))
+    if count:
         own = scorer.row_for(newcomer).cpu()
         if len(rows) == 0:
             return own
         rows = torch.cat([rows, own[None]])
-        shares = torch.cat([FEATURE_LINKS * shares, torch.tensor([len(newcomer.dst)])])
+        shares = torch.cat([FEATURE_LINKS * shares, torch.tensor([count])])
     if len(rows) == 0:
         return fitted.popularity.clone()
     shares, totals = shares / shares.sum(), rows.logsumexp(1)
     return (rows + (shares.log() - totals)[:, None]).logsumexp(0) + shares @ totals
+
+
+def _is_by_relation(fitted: Fitted, history: Any) -> bool:
+    """Whether a history maps the names of relations to their histories."""
+    if not isinstance(history, Mapping) or not any(map(is_list_like, history.values())):
+        return False
+    names = [key[1] for key in (fitted.log.target, *fitted.log.parallel)]
+    for name in history.keys() - set(names):
+        raise ValueError(f"A history is a flat list, or one for each relation. {near(name, names)}")
+    return True
 
 
 def _nearest(fitted: Fitted, given: Any) -> tuple[Tensor, Tensor]:

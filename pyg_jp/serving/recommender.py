@@ -14,15 +14,17 @@ import torch
 from torch import Tensor
 
 from pyg_jp.checkpoints import storage
-from pyg_jp.checkpoints.checkpoint import Checkpoint
+from pyg_jp.checkpoints.checkpoint import Checkpoint, FactCheckpoint
 from pyg_jp.data.links import Links
+from pyg_jp.data.nodes import Nodes
 from pyg_jp.data.sampling import count_non_links
+from pyg_jp.facts.model import FactModel
 from pyg_jp.model.calibration import probabilities
 from pyg_jp.model.fitted import Fitted
 from pyg_jp.ops.checks import check_count, check_number
 from pyg_jp.ops.precision import no_autocast
 from pyg_jp.ops.sharding import checked_device
-from pyg_jp.serving import pairs, recommend
+from pyg_jp.serving import facts, pairs, recommend
 from pyg_jp.serving.explain import explanation
 from pyg_jp.serving.filters import Filters
 from pyg_jp.serving.summary import summary, weights_by_signal
@@ -30,7 +32,7 @@ from pyg_jp.serving.summary import summary, weights_by_signal
 PathLike = str | os.PathLike[str]
 
 
-def read_checkpoint(path: Path) -> tuple[Checkpoint, str]:
+def read_checkpoint(path: Path) -> tuple[Checkpoint | FactCheckpoint, str]:
     """A checkpoint to serve, and its checksum."""
     stored, checksum = storage.read(path)
     if stored.running is not None:
@@ -45,7 +47,7 @@ def read_checkpoint(path: Path) -> tuple[Checkpoint, str]:
 class Recommender:
     """The part of ``LinkPredictor`` that serves a model and never changes it."""
 
-    _fitted: Fitted | None = None
+    _fitted: Fitted | FactModel | None = None
 
     @classmethod
     def load(cls, path: PathLike, device: str | torch.device | None = None) -> Self:
@@ -54,13 +56,19 @@ class Recommender:
         recommender._fitted = read_checkpoint(Path(path).expanduser())[0].fitted(device)
         return recommender
 
-    def score(self, src: Any, dst: Any, time: Any = None) -> Tensor:
+    def score(
+        self, src: Any, dst: Any, time: Any = None, *, relation: Any = None, inverse: bool = False
+    ) -> Tensor:
         """One logit for each pair of ids. A single id on one side pairs with all on the other.
 
         Args:
             time: A number or a date, or one for each pair. The time signals then read only the
                 events before it. By default it is just after the last event.
+            relation: In a model of all relations, a name or a number, or one for each pair.
+            inverse: Scores such facts as `recommend(dst=...)` does, from the tail's side.
         """
+        if model := self._facts(relation, time=time):
+            return facts.score(model, src, dst, relation, inverse)
         return pairs.scores(self.fitted, src, dst, time)
 
     def pair_features(self, src: Any, dst: Any, time: Any = None) -> pd.DataFrame:
@@ -108,6 +116,7 @@ class Recommender:
         *,
         dst: Any = None,
         features: Any = None,
+        relation: Any = None,
         known: bool = False,
         novelty: float = 0.0,
         columns: Any = None,
@@ -120,6 +129,7 @@ class Recommender:
         Args:
             history: Serves someone who was not in training, from the ids that they link to, the
                 oldest first. A mapping gives each a weight, or a rating if the model has those.
+                With several kinds of event, a mapping from their names holds a history of each.
                 Unknown ids are skipped with a warning, and an empty history gets the popular list.
             candidates: The ids to choose among, or a mapping from each source's id to its own.
                 Unknown ids are ignored.
@@ -127,6 +137,7 @@ class Recommender:
             dst: Ranks the sources for these destinations. The filters then apply to sources.
             features: Serves a newcomer from a dict of the features table's cells, or from a row of
                 ``x``, with or without a history. It gets the scores of the most similar sources.
+            relation: The one to list, in a model of all relations.
             known: Lets known links come back, as for repeat purchases.
             novelty: Takes this many times the logarithm of its links off a destination's score.
             columns: Names of columns of the features table, such as titles, to add.
@@ -138,7 +149,11 @@ class Recommender:
                 "give src, dst, or a newcomer's history and features, not both or all; `update` "
                 "adds links to a known src"
             )
-        fitted, filters = self.fitted, Filters(candidates, exclude, known)
+        filters = Filters(candidates, exclude, known)
+        others = {"history": history, "features": features, "columns": columns}
+        if model := self._facts(relation, novelty=novelty or None, **others):
+            return facts.recommend(model, src, dst, relation, k, filters)
+        fitted = self.fitted
         scorer = fitted.novel(novelty)
         if dst is not None:
             result = recommend.for_destinations(fitted, scorer, dst, k, filters)
@@ -169,7 +184,9 @@ class Recommender:
         return recommend.with_columns(result, fitted, getattr(fitted.links, side), columns)
 
     @no_autocast()
-    def explain(self, src: Any, dst: Any, reasons: int | None = 5) -> pd.DataFrame:
+    def explain(
+        self, src: Any, dst: Any, reasons: int | None = 5, *, relation: Any = None
+    ) -> pd.DataFrame:
         """The score as a sum of ``contribution``s, by ``signal`` and ``via`` the source's links.
 
         A contribution is a share of the present score, not what a fit without that link would
@@ -177,8 +194,11 @@ class Recommender:
 
         Args:
             reasons: How many links are named, or None for all. "other links" has the rest.
+            relation: In a model of all relations. `via` then names types of path.
         """
         check_count("reasons", reasons or 0)
+        if model := self._facts(relation):
+            return facts.explain(model, src, dst, relation, reasons)
         links = self.links
         sources, targets = links.src.rows(src), links.dst.rows(dst)
         if len(sources) != 1 or len(targets) != 1:
@@ -197,6 +217,8 @@ class Recommender:
     @property
     def blend(self) -> dict[str, float]:
         """The weight of each signal in the score."""
+        if model := self._facts():
+            return facts.weights_by_signal(model)
         return weights_by_signal(self.fitted)
 
     @property
@@ -207,23 +229,51 @@ class Recommender:
     @property
     def ids(self) -> tuple[list[Any], list[Any]]:
         """The ids of the sources and of the destinations."""
-        links = self.links
-        return links.src.vocabulary.tolist(), links.dst.vocabulary.tolist()
+        src, dst = self.ends(self.relations[0])
+        return src.vocabulary.tolist(), dst.vocabulary.tolist()
+
+    @property
+    def relations(self) -> list[tuple[str, str, str]]:
+        """The edge types that are predicted."""
+        model = self._facts()
+        return list(model.log.relations) if model else [self.fitted.schema.edge_type]
+
+    def ends(self, relation: Any = None) -> tuple[Nodes, Nodes]:
+        """The nodes at the two ends of the predicted relation, or of this one."""
+        if model := self._facts(relation):
+            return facts.ends_of(model, relation)
+        return self.fitted.log.events.src, self.fitted.log.events.dst
 
     @property
     def settings(self) -> dict[str, Any]:
         """Everything that the fit chose. ``LinkPredictor(**settings)`` repeats it."""
-        return dict(vars(self.fitted.settings))
+        return dict(vars((self._facts() or self.fitted).settings))
 
     @property
     def fitted(self) -> Fitted:
         if self._fitted is None:
             raise RuntimeError("this LinkPredictor is not fitted; call fit or load first")
+        if isinstance(self._fitted, FactModel):
+            raise ValueError(
+                "a model of all relations cannot answer this; fit with `edge_type` for one relation"
+            )
         return self._fitted
 
     def summary(self) -> str:
         """The signals with their weights, what the fit used, and what it left unused."""
-        return summary(self.fitted)
+        model = self._facts()
+        return facts.summary(model) if model else summary(self.fitted)
+
+    def _facts(self, relation: Any = None, **others: Any) -> FactModel | None:
+        """The model, if it is one of all relations. Such a model takes none of the `others`."""
+        if not isinstance(self._fitted, FactModel):
+            key = self.fitted.schema.edge_type
+            if relation is not None and relation != key and str(relation) != key[1]:
+                raise ValueError(f"this model predicts only {key[1]!r}; leave `relation` out")
+            return None
+        for name in (name for name, value in others.items() if value is not None):
+            raise ValueError(f"a model of all relations takes no `{name}`; leave it out")
+        return self._fitted
 
     def _side(self, node_type: str | None, default: str) -> str:
         sides = {self.links.src.name: "src", self.links.dst.name: "dst"}

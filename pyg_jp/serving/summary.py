@@ -1,6 +1,6 @@
 """What a fit used, in words."""
 
-from pyg_jp.data.descriptions import descriptions_of
+from pyg_jp.data.descriptions import parallel_events
 from pyg_jp.model.combiner import signal_of
 from pyg_jp.model.fitted import Fitted
 from pyg_jp.model.next_events import repeat_share
@@ -20,7 +20,12 @@ def summary(fitted: Fitted) -> str:
     links, schema, weights = fitted.links, fitted.schema, weights_by_signal(fitted)
     offered = [f"x of {name}" for name in schema.features]
     offered += [" ".join(key) for key in schema.side_relations]
-    used = [one.name for one in descriptions_of(fitted.log) if one.kind in weights]
+    used = [one.name for one in fitted.pipeline.evidence.features if one.kind in weights]
+    if kinds := fitted.pipeline.signals.get("kinds"):
+        keys = dict(zip(parallel_events(fitted.log), fitted.log.parallel, strict=True))
+        used += [" ".join(keys[name]) for name in kinds.state]
+        copies = {" ".join(key) for name, key in keys.items() if name not in kinds.state}
+        offered = [f"{name} (a copy of the links)" if name in copies else name for name in offered]
     unused = [name for name in offered if name not in used]
     if links.rated:
         used.append(

@@ -31,6 +31,8 @@ class Evidence:
     #: For each side, a mask of the nodes that have no link and are placed by their features.
     cold: dict[Side, np.ndarray] = field(default_factory=dict)
     embedding: Factors | None = None
+    #: The log with the links that a fit has held out of `log`.
+    whole: EventLog | None = None
 
     @property
     def links(self) -> Links:
@@ -38,7 +40,7 @@ class Evidence:
 
     @property
     def features(self) -> list[Description]:
-        return descriptions_of(self.log)
+        return descriptions_of(self.log, with_parallel="kinds" not in self.settings.signals)
 
     @property
     def device(self) -> torch.device:

@@ -53,7 +53,9 @@ class Paths(Signal):
         return cls(neighbours=settings.neighbours)
 
     def fit(self, evidence: Evidence) -> Self:
-        links = evidence.links
+        return self.fitted_on(evidence.links)
+
+    def fitted_on(self, links: Links) -> Self:
         inward, onward = self._hops(links.like_matrix)
         similar = strongest_products(inward.T.tocsr(), onward, self.neighbours + 1)
         fitted = self._with(self._sharpened(similar, np.arange(links.dst.size)), links)

@@ -81,7 +81,7 @@ class Recency(Signal):
     def _recent(self, links: Links) -> sp.csr_array:
         """Each source's likes, by how recent they are. Rows sum to 1, and equal times share."""
         src, dst, time = _timeline(links)
-        fading = ((1 + _later(time, src)) ** -self.fading).astype(np.float32)
+        fading = ((1 + later_in_group(time, src)) ** -self.fading).astype(np.float32)
         likes = links.like_matrix
         recent = likes.multiply(sp.csr_array((fading, (src, dst)), likes.shape)).tocsr()
         return scaled(recent, inverse(recent.sum(1)))
@@ -116,7 +116,7 @@ class Recency(Signal):
 
     def _trend(self, links: Links) -> PerNode:
         _, dst, time = _timeline(links)
-        age = (1 + _later(time, np.zeros_like(dst))) / len(time)
+        age = (1 + later_in_group(time, np.zeros_like(dst))) / len(time)
         value = np.log1p(np.bincount(dst, np.exp(-age / self.trend_span), links.dst.size))
         return PerNode(value if links.kind == "undirected" else np.zeros(links.src.size), value)
 
@@ -146,7 +146,7 @@ def _timeline(links: Links) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return src, dst, likes.time.numpy()
 
 
-def _later(time: np.ndarray, group: np.ndarray) -> np.ndarray:
+def later_in_group(time: np.ndarray, group: np.ndarray) -> np.ndarray:
     """How many entries of its group are later than each, with equal times counting half."""
     moment = np.unique(time, return_inverse=True)[1]
     keys = group.astype(np.int64) * len(time) + moment

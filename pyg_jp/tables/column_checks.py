@@ -76,7 +76,8 @@ def _check_not_triples(table: Table, one_kind: bool) -> None:
     if len(shared) > len(heads & relations) and len(tails) >= len(relations):
         raise ValueError(
             f"Columns {at} and 2 share ids, such as {brief(min(shared))}, and column 1 does not, "
-            f"so it may name relations. Pass src={at}, dst=2, or dst=1 if it holds the targets."
+            f"so it may name relations. Pass src={at}, dst=2 and relation=1, or dst=1 if it holds "
+            "the targets."
         )
 
 

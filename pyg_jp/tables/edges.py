@@ -7,10 +7,11 @@ from numbers import Integral
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import torch
 
-from pyg_jp.data.events import Events, Kind
+from pyg_jp.data.events import MAX_RELATIONS, Events, Kind
 from pyg_jp.data.links import Links
 from pyg_jp.data.nodes import Nodes
 from pyg_jp.ops.checks import NoLinksError
@@ -35,6 +36,7 @@ def read_edges(
     weight: str | int | None = None,
     rating: str | int | None = None,
     time: str | int | None = None,
+    relation: str | int | None = None,
     src_features: Source | None = None,
     dst_features: Source | None = None,
     bipartite: bool | None = None,
@@ -72,6 +74,9 @@ def read_edges(
         rating: The column for `edge_rating`: stars on any scale. Excludes `weight`.
         time: The column for `time`. Dates become seconds since 1970 UTC. Numbers stay as they
             are, unless they are all dates such as 20240131 or 20240131235959.
+        relation: The column that names each row's relation, such as a kind of event. For two kinds
+            of node, each name is a relation of the HeteroData. For one kind, the Data lists each
+            edge one way, with `edge_type` and `relation_names`.
         src_features: A table with a row for each source id, which gives those nodes `x`,
             `feature_names` and `table`. `x` is dense, unless it has over 2**25 cells and a sparse
             COO tensor is smaller. A list of numbers with any float is a vector, also if written
@@ -104,12 +109,13 @@ def read_edges(
     """
     roles = {"src": src, "dst": dst, "weight": weight, "rating": rating, "time": time}
     given = {role: column for role, column in roles.items() if column is not None}
-    choice = {"src": 0, "dst": 1} | given
+    given |= {} if relation is None else {"relation": relation}
+    choice = {"src": 0, "dst": 2 if relation == 1 else 1} | given
     by_default = [role for role in choice if role not in given]
     options = TextOptions(sep, header, skip, comments, quotes, encoding)
     _check_options(choice, options, decimal, unrated)
     kind: Kind = "undirected" if bipartite is False else "bipartite"
-    if directed:
+    if directed or (kind == "undirected" and relation is not None):
         kind = "directed"
 
     table = load(source, choice, options)
@@ -137,6 +143,7 @@ def read_edges(
             rating_checks.check_no_codes(table, values.numpy())
     if time is not None:
         times = torch.tensor(times_of(table, decimal, dayfirst, time_format))
+    relations = None if relation is None else _relations(table)
     # Merging the links then needs no new memory, which the system is slow to hand out.
     del table
     pa.default_memory_pool().release_unused()
@@ -151,10 +158,30 @@ def read_edges(
     events = Events(
         kind, nodes[0], nodes[-1], torch.from_numpy(index), values, times, ends, neutral
     )
-    data = (Links.of(events) if time is None else events).to_data()
+    if relations is None:
+        data = (Links.of(events) if time is None else events).to_data()
+    else:
+        from pyg_jp.data.pyg.typed import typed_graph
+
+        data = typed_graph(events, *relations)
     for store, own in zip(data.node_stores, attrs, strict=True):
         store.update(own)
     return data
+
+
+def _relations(table: Table) -> tuple[torch.Tensor, list[str]]:
+    """The number of each row's relation, and their names. "Buy" and "buy" are one."""
+    codes, distinct = ids_of(table, "relation")
+    texts = pd.Series(distinct.astype(str))
+    if len(texts) > MAX_RELATIONS:
+        raise ValueError(
+            f"The `relation` column holds {len(texts):,} different names, and the limit is "
+            f"{MAX_RELATIONS:,}. Check that it is the right column, or drop the rarest."
+        )
+    merged = pd.factorize(texts.str.strip().str.casefold())[0]
+    # The most frequent spelling stands.
+    names = pd.Series(np.bincount(codes), texts.str.strip()).groupby(merged).idxmax()
+    return torch.from_numpy(merged[codes]), names.tolist()
 
 
 def _check_options(

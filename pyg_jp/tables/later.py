@@ -30,6 +30,17 @@ _CURE = "choose the columns with `src` and `dst`"
 
 def read_like(model: Links, schema: Schema, source: Any, **options: Any) -> Data | HeteroData:
     """The table as a graph of the model's kind, between its types of node and of id."""
+    if options.get("relation") is not None:
+        return read_typed(model, source, **options)
+    if (
+        any(set(key[::2]) == set(schema.node_types) for key in schema.side_relations)
+        and source is not None
+    ):
+        warnings.warn(
+            f"Reading every row as {schema.edge_type[1]!r}. If a column names each row's relation, "
+            "pass it as `relation`.",
+            stacklevel=3,
+        )
     features = [options.pop(f"{side}_features", None) for side in ("src", "dst")]
     none = [Nodes(nodes.name, 0, pd.Index([])) for nodes in (model.src, model.dst)]
     table = Events(model.kind, none[0], none[1], model.index[:, :0])
@@ -62,6 +73,22 @@ def read_like(model: Links, schema: Schema, source: Any, **options: Any) -> Data
     data = events.to_data(schema.edge_type if named else None)
     for store, own in zip(data.node_stores, attrs, strict=True):
         store.update(own)
+    return data
+
+
+def read_typed(model: Events, source: Any, **options: Any) -> Data | HeteroData:
+    """A table with a column of relations, whose ids are in the columns of the model's names."""
+    is_bipartite = model.kind == "bipartite"
+    ends = (model.src.name, model.dst.name) if is_bipartite else model.ends
+    if len(ends) == 2 and ends != _UNNAMED and options.get("header") is not False:
+        options = {"src": ends[0], "dst": ends[1]} | options
+    data = read_edges(source, **options, bipartite=is_bipartite, directed=bool(model.ends))
+    if is_bipartite and tuple(data.node_types) != ends:
+        renamed = dict(zip(data.node_types, ends, strict=True))
+        stores = {renamed[name]: store.to_dict() for name, store in data.node_items()}
+        for (src, name, dst), store in data.edge_items():
+            stores[renamed[src], name, renamed[dst]] = store.to_dict()
+        data = type(data)(stores)
     return data
 
 

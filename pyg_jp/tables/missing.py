@@ -7,7 +7,7 @@ from pyg_jp.tables.table import SPREADSHEET_ERRORS, Table, as_text, warn
 NO_ID = ["", *SPREADSHEET_ERRORS]
 # These may be ids, but they are no numbers or times.
 _NO_VALUE = [*map(str.lower, NO_ID), "na", "n/a", "nan", "nat", "none", "null", r"\n"]
-_ID_ROLES = ("src", "dst", "id")
+_ID_ROLES = ("src", "dst", "id", "relation")
 
 
 def refuse_missing(table: Table, role: str) -> None:
@@ -45,4 +45,4 @@ def _missing(table: Table, role: str) -> np.ndarray:
 
 
 def _noun(role: str) -> str:
-    return "id" if role in _ID_ROLES else role
+    return "id" if role in _ID_ROLES and role != "relation" else role

@@ -36,7 +36,7 @@ from pyg_jp.data.schema import Schema
 from pyg_jp.ops.checks import counted
 
 _READ = {*NODE_KEYS, "edge_index", "edge_weight", "edge_rating", "time", "edge_time"}
-_READ |= {"ends", "neg_dst", ROLE, RULE}
+_READ |= {"ends", "neg_dst", "relation_names", ROLE, RULE}
 
 
 def decode_first(
@@ -70,7 +70,8 @@ def decode_first(
     rule = getattr(graph.data, RULE, "random" if graph.relation.labelled else "time")
     forecast = rule not in ("random", "source")
     unused = _unused(graph, log)
-    return Schema.of(log, values=values, scale=scale, unused=unused, forecast=forecast), log
+    split = {"forecast": forecast, "is_split": hasattr(graph.data, RULE)}
+    return Schema.of(log, values=values, scale=scale, unused=unused, **split), log
 
 
 def decode_update(data: AnyData, schema: Schema, known: EventLog) -> EventLog:

@@ -12,6 +12,7 @@ from torch_geometric.data import Data, HeteroData, TemporalData
 from pyg_jp.data.events import EdgeType
 from pyg_jp.data.pyg import batches, streams
 from pyg_jp.data.pyg.relation import Relation, relation_of, reverses_of
+from pyg_jp.data.pyg.typed import as_hetero, is_typed
 from pyg_jp.data.pyg.values import infer_values, later_values, name_values
 from pyg_jp.data.schema import Schema, Values
 from pyg_jp.ops.keys import encode
@@ -36,10 +37,16 @@ def first_graph(
     stream = isinstance(data, TemporalData)
     if stream:
         data = streams.graph_of_stream(data, streams.node_types_of(data, directed))
+    typed = is_typed(data) and edge_type is not None
+    if typed:
+        data, edge_type = (
+            as_hetero(data),
+            edge_type if isinstance(edge_type, tuple) else str(edge_type),
+        )
     data = _own_copy(data)
     relation = relation_of(data, edge_type)
     values = infer_values(relation, weight_attr, rating_attr)
-    return _standard(data, relation, values, directed, stream), values
+    return _standard(data, relation, values, directed, stream, typed), values
 
 
 def later_graph(data: AnyData, schema: Schema) -> Standard:
@@ -48,10 +55,11 @@ def later_graph(data: AnyData, schema: Schema) -> Standard:
         data = streams.graph_of_stream(
             data, schema.node_types if schema.kind == "bipartite" else ()
         )
-    data = _own_copy(data)
+    typed = is_typed(data) and schema.edge_type != ("node", "to", "node")
+    data = _own_copy(as_hetero(data) if typed else data)
     relation = relation_of(data, _predicted(data, schema))
     values = later_values(relation, schema.values)
-    return _standard(data, relation, values, schema.kind == "directed", stream)
+    return _standard(data, relation, values, schema.kind == "directed", stream, typed)
 
 
 def _own_copy(data: Data | HeteroData) -> Data | HeteroData:
@@ -67,7 +75,12 @@ def _own_copy(data: Data | HeteroData) -> Data | HeteroData:
 
 
 def _standard(
-    data: Data | HeteroData, relation: Relation, values: Values | None, directed: bool, stream: bool
+    data: Data | HeteroData,
+    relation: Relation,
+    values: Values | None,
+    directed: bool,
+    stream: bool,
+    typed: bool,
 ) -> Standard:
     if values is not None:
         name_values(data, relation, values)
@@ -75,13 +88,13 @@ def _standard(
     if any("n_id" in store for store in data.node_stores):
         batches.translate(data, relation)
         relation = relation_of(data, relation.edge_type)
-    if (stream or sampled) and not directed and relation.src is relation.dst:
+    if (stream or sampled or typed) and not directed and relation.src is relation.dst:
         _add_reverse_edges(relation, of_every_edge=stream)
     return Standard(data, relation)
 
 
 def _add_reverse_edges(relation: Relation, of_every_edge: bool) -> None:
-    """An event, or a sampled edge, lists an undirected link one way."""
+    """An event, a sampled edge or a typed one lists an undirected link one way."""
     index = relation.index("edge_index")
     lacking = index[0] != index[1]
     if not of_every_edge:

@@ -14,6 +14,7 @@ from torch_geometric.data.storage import N_KEYS
 
 from pyg_jp.data.events import EdgeType
 from pyg_jp.data.nodes import Nodes, as_index
+from pyg_jp.ops.checks import near
 from pyg_jp.ops.keys import encode, unique
 from pyg_jp.ops.machine import check_memory
 
@@ -106,7 +107,7 @@ class Relation:
             key
             for key, value in self.store.items()
             if isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
-            if len(value) == count and key not in {"edge_index", *NODE_KEYS}
+            if len(value) == count and key not in {"edge_index", "relation_names", *NODE_KEYS}
             if not (self.labelled and "edge_label" in key) and key != "neg_dst"
         ]
         if self.edge_type is None and count == self.src.size:
@@ -208,12 +209,18 @@ def _distinct_keys(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
     return unique(encode(first, width)), unique(encode(second, width))
 
 
-def _choose(data: HeteroData) -> EdgeType:
+def predictable(data: HeteroData) -> list[EdgeType]:
+    """The labelled relations, or else all, without those that reverse another."""
     candidates = [key for key in data.edge_types if _labelled(data[key])] or _linked(data)
     found: list[EdgeType] = []
     for key in sorted(candidates, key=lambda key: key[1].startswith("rev_")):
         if not any(key in reverses_of(data, earlier) for earlier in found):
             found.append(key)
+    return found
+
+
+def _choose(data: HeteroData) -> EdgeType:
+    found = predictable(data)
     if not found:
         raise ValueError("The HeteroData has no relation with an `edge_index`. Add one.")
     if len(found) > 1:
@@ -225,6 +232,9 @@ def _named(data: HeteroData, edge_type: EdgeType | str) -> EdgeType:
     wanted = edge_type if isinstance(edge_type, str) else tuple(edge_type)
     found = [key for key in data.edge_types if wanted in (key, key[1], key[::2])]
     if len(found) != 1:
+        names = [key[1] for key in data.edge_types]
+        if isinstance(edge_type, str) and not found:
+            raise ValueError(f"`edge_type` must name one of the graph's. {near(edge_type, names)}")
         raise ValueError(f"`edge_type` must name one of {data.edge_types}, got {edge_type!r}.")
     return found[0]
 

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 
+from pyg_jp.data.events import Events
 from pyg_jp.data.hold_out import HeldOut
-from pyg_jp.data.links import Links
-from pyg_jp.data.pyg.relation import ROLE, Relation, reverses_of, selected
+from pyg_jp.data.pyg.relation import ROLE, Relation, relation_of, reverses_of, selected
 from pyg_jp.ops.keys import encode, locate
 
 # Other views of the whole graph, which would still hold the held-out links.
@@ -41,13 +41,41 @@ def write_split(
     return out
 
 
+def write_events(
+    data: Data | HeteroData, relation: Relation, cut: float, labels: Events, role: str
+) -> Data | HeteroData:
+    """A shallow copy of `data` with its edges from before the cut, repeats too, and the labels."""
+    out = copy.copy(data)
+    out[ROLE] = role
+    keys = (
+        [relation.edge_type, *reverses_of(data, relation.edge_type)]
+        if relation.edge_type
+        else [None]
+    )
+    for key in keys:
+        own = relation_of(out, key)
+        for nodes in (own.src, own.dst):  # Fewer edges must not mean fewer nodes.
+            (out[nodes.name] if key else out).num_nodes = nodes.size
+        time = own.edges()[2]
+        if time is None:
+            raise ValueError(f"The reverse relation {key} has no times. Delete it, or set them.")
+        own.keep_edges(torch.from_numpy(np.flatnonzero(time.numpy() < cut)))
+        _drop_stale(own.store)
+    relation_of(out, relation.edge_type).store.update(_label_attrs(labels, None))
+    return out
+
+
+def _drop_stale(store: Any) -> None:
+    for key in list(store.keys()):
+        if "edge_label" in key or key in _STALE:
+            del store[key]
+
+
 def _replace_edges(store: Any, old: Relation, edges: dict[str, Tensor]) -> None:
     """Put `edges` in `store`. Its other edge attributes follow, from each pair's first event."""
     if "time" in edges and "edge_time" in store:
         edges = {"edge_time" if key == "time" else key: value for key, value in edges.items()}
-    for key in list(store.keys()):
-        if "edge_label" in key or key in _STALE:
-            del store[key]
+    _drop_stale(store)
     index, _, time = old.edges()
     others = [key for key in old.edge_keys() if key in store and key not in edges]
     if others:
@@ -67,10 +95,10 @@ def _replace_edges(store: Any, old: Relation, edges: dict[str, Tensor]) -> None:
         store[key] = values.to(device)
 
 
-def _label_attrs(links: Links, negatives: Tensor | None) -> dict[str, Tensor]:
+def _label_attrs(links: Events, negatives: Tensor | None) -> dict[str, Tensor]:
     index = links.index if negatives is None else torch.cat([links.index, negatives], dim=1)
     columns = {f"edge_label_{name}": values for name, values in links.columns().items()}
-    columns["edge_label"] = torch.ones(links.num_links)
-    padding = (0, index.size(1) - links.num_links)
+    columns["edge_label"] = torch.ones(links.count)
+    padding = (0, index.size(1) - links.count)
     padded = {key: torch.nn.functional.pad(values, padding) for key, values in columns.items()}
     return {"edge_label_index": index.clone()} | padded

@@ -60,6 +60,8 @@ class EmbeddingScorer(Factors):
         hop = self._hop(known, confidence.clamp(min=0))
         # With a bias, the factor ends in (b, 1). A newcomer's own b does not change its ranking.
         tail = right.new_tensor([0, 1][: right.size(1) - width])
+        if len(known) == 0:  # It has only other kinds of event.
+            return right @ torch.cat([hop, tail])
         own = right.new_zeros(width)
         share = confidence / confidence.abs().sum()
         liked, disliked = share.clamp(min=0), (-share).clamp(min=0)

@@ -1,9 +1,8 @@
 """Scores for the next event, at the end of the log or at any other moment."""
 
 from abc import abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Protocol, Self
 
 import numpy as np
 import torch
@@ -13,14 +12,20 @@ from pyg_jp.scorers.base import Newcomer, Scorer, Share
 from pyg_jp.scorers.blend import Weighted
 from pyg_jp.scorers.mask import Mask
 from pyg_jp.scorers.ranking import best_among, completed
-from pyg_jp.signals.events.counts import one_hot
+from pyg_jp.signals.events.counts import Terms, one_hot
 from pyg_jp.signals.events.segment import Moments
-from pyg_jp.signals.events.terms import EventTerms, matrix_of
+from pyg_jp.signals.events.terms import EventTerms
 
 #: Pairs whose terms are held at once.
 CHUNK = 2**16
 #: Up to this many destinations, lists come from scoring them all.
 FEW = 1000
+
+
+class Combining(Protocol):
+    def combined(self, terms: Terms, shape: tuple[int, ...]) -> Tensor: ...
+
+    def shares(self, terms: Terms) -> dict[str, float]: ...
 
 
 @dataclass(eq=False)
@@ -55,8 +60,7 @@ class InTime(Scorer):
 class NextEvent(InTime):
     """A weighted sum of the terms, and a network's correction."""
 
-    weights: dict[str, float]
-    network: Callable[[Tensor], Tensor] | None
+    combiner: Combining
     #: What `novelty` adds, which is the same for all sources.
     added: Weighted | None = None
 
@@ -78,6 +82,8 @@ class NextEvent(InTime):
     def with_newcomer(self, newcomer: Newcomer) -> tuple[Self, Tensor]:
         """A scorer that has the history as the latest events of one more source, and its row."""
         terms = self.terms.with_history(newcomer.dst[newcomer.confidence > 0].numpy())
+        for name, dst in newcomer.kinds.items():
+            terms = terms.with_history(dst.numpy(), name)
         return replace(self, terms=terms), torch.tensor([terms.newcomer])
 
     def row_for(self, newcomer: Newcomer) -> Tensor:
@@ -86,22 +92,11 @@ class NextEvent(InTime):
 
     def shares(self, src: int, dst: int) -> list[Share]:
         terms = self.terms.at(Moments.at(np.array([src]), self.terms.end), np.array([[dst]]))
-        shares = [
-            Share("whole", torch.tensor(weight * terms[name].item()), signal=name.split("/")[0])
-            for name, weight in self.weights.items()
-            if name in terms
-        ]
-        rest = self.pairs(torch.tensor([src]), torch.tensor([dst])) - sum(s.value for s in shares)
-        return shares + [Share("correction", rest, signal="network")] * (self.network is not None)
+        parts = self.combiner.shares(terms).items()
+        return [Share("whole", torch.tensor(value), signal=signal) for signal, value in parts]
 
     def _scores(self, moments: Moments, columns: np.ndarray) -> Tensor:
-        terms = self.terms.at(moments, columns)
-        terms = {name: terms.get(name, np.float32(0)) for name in self.weights}
-        values = torch.from_numpy(matrix_of(terms, columns.shape)).flatten(1)
-        scores = values.new_tensor(list(self.weights.values())) @ values
-        if self.network is not None:
-            scores += self.network(values.T)
-        scores = scores.view(columns.shape)
+        scores = self.combiner.combined(self.terms.at(moments, columns), columns.shape)
         if self.added:
             asked = torch.zeros(len(columns), dtype=torch.long), torch.from_numpy(columns)
             scores += self.added.weight * self.added.scorer.at(*asked)

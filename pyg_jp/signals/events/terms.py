@@ -111,14 +111,19 @@ class EventTerms:
         counts = replace(self.counts, segments=(*earlier, segment), width=events.dst.size)
         return replace(self, counts=counts, newcomer=events.src.size)
 
-    def with_history(self, dst: np.ndarray) -> "EventTerms":
+    def with_history(self, dst: np.ndarray, kind: str | None = None) -> "EventTerms":
         """With these as the last events of the source `newcomer`, a usual pause apart."""
-        counts = self.counts
+        counts = self.counts if kind is None else self.kinds.get(kind)
+        if counts is None:  # That kind has no times.
+            return self
         time = self.last - counts.clock.pause * np.arange(len(dst))[::-1]
         segment = Segment(
             np.full(len(dst), self.newcomer), dst, time, counts.clock, (), self.settled.tastes
         )
-        return replace(self, counts=replace(counts, segments=(*counts.segments, segment)))
+        counts = replace(counts, segments=(*counts.segments, segment))
+        if kind is None:
+            return replace(self, counts=counts)
+        return replace(self, kinds=self.kinds | {kind: counts})
 
     @property
     def last(self) -> float:

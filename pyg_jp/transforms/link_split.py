@@ -18,12 +18,14 @@ from pyg_jp.data.hold_out import HeldOut
 from pyg_jp.data.links import Links
 from pyg_jp.data.partition import TEST, TRAIN, VAL
 from pyg_jp.data.pyg.edges import events_in
+from pyg_jp.data.pyg.facts import has_facts, split_facts
 from pyg_jp.data.pyg.layouts import AnyData, first_graph
-from pyg_jp.data.pyg.relation import RULE
+from pyg_jp.data.pyg.relation import RULE, Relation, relation_of
 from pyg_jp.data.pyg.side_split import trim_others
-from pyg_jp.data.pyg.writing import write_split
+from pyg_jp.data.pyg.writing import write_events, write_split
 from pyg_jp.data.sampling import sample_non_links
-from pyg_jp.ops.checks import NoLinksError
+from pyg_jp.evaluation.negatives import hardest
+from pyg_jp.ops.checks import NoLinksError, check_count
 
 Rule = Literal["random", "source", "leave_one_out", "latest", "time"]
 
@@ -59,6 +61,9 @@ class LinkSplit(BaseTransform):
         rating_attr: The edge attribute that holds ratings, such as `"edge_label"`. The parts have
             it as `edge_rating` and `edge_label_rating`. Between users and items, `rating` and
             stars in `edge_label` are found without it.
+        repeats: Splits the events by time, so that a later repeat of a pair is held out too.
+        hard_negatives: Gives each link of `val` and `test` this many negatives of its own, as
+            `neg_dst`. As in HeaRT, they are the non-links of its source that heuristics rank best.
     """
 
     def __init__(
@@ -77,6 +82,8 @@ class LinkSplit(BaseTransform):
         test_from: Any = None,
         weight_attr: str | None = None,
         rating_attr: str | None = None,
+        repeats: bool = False,
+        hard_negatives: int = 0,
     ) -> None:
         self.cuts = None
         if val_from is not None or test_from is not None:
@@ -92,6 +99,10 @@ class LinkSplit(BaseTransform):
             raise ValueError(
                 '`keep_reciprocal` needs `directed=True`, and `by` "random" or "time".'
             )
+        if repeats and (by != "time" or keep_reciprocal or neg_sampling_ratio or hard_negatives):
+            raise ValueError('`repeats` needs `by="time"`, without negatives or `keep_reciprocal`.')
+        check_count("hard_negatives", hard_negatives, most=100_000)
+        self.repeats, self.hard_negatives = repeats, hard_negatives
         self.by = by
         self.seed = seed
         self.directed = directed
@@ -102,6 +113,13 @@ class LinkSplit(BaseTransform):
         self.weight_attr, self.rating_attr = weight_attr, rating_attr
 
     def forward(self, data: AnyData) -> tuple[Data | HeteroData, ...]:
+        if self.edge_type is None and has_facts(data):
+            if self.by != "random" or self.neg_sampling_ratio or self.hard_negatives:
+                raise ValueError(
+                    "Several relations are split only at random, and without negatives. To split "
+                    "one of them in another way, choose it with `edge_type`."
+                )
+            return split_facts(data, self.num_val, self.num_test, int(self.seed))
         options = self.directed, self.edge_type, self.weight_attr, self.rating_attr
         data, relation = first_graph(data, *options)[0]
         if "edge_label" in relation.store and not relation.labelled:
@@ -111,6 +129,8 @@ class LinkSplit(BaseTransform):
                 stacklevel=3,
             )
         events = events_in(relation, self.directed)
+        if self.repeats:
+            return self._split_events(data, relation, events)
         links, generator = Links.of(events), Generator().manual_seed(int(self.seed))
         part = torch.full((links.num_links,), TRAIN)
         part[~links.loops] = self._assign(links.select(~links.loops), generator)
@@ -132,9 +152,31 @@ class LinkSplit(BaseTransform):
             parts.append(write_split(data, relation, held, role))
             if isinstance(data, HeteroData) and len(data.edge_types) > 1:
                 last = max(number - 1, TRAIN)
-                trim_others(
-                    parts[-1], relation, links.select(part > last), self._cut(links, part, last)
+                hidden, cut = links.select(part > last), self._cut(links, part, last)
+                trim_others(parts[-1], relation, hidden, cut, self.by not in ("random", "source"))
+            if self.hard_negatives and number != TRAIN:
+                drawn = hardest(
+                    known[number], links, labels[number], self.hard_negatives, generator
                 )
+                relation_of(parts[-1], relation.edge_type).store["neg_dst"] = drawn
+        return tuple(parts)
+
+    def _split_events(
+        self, data: Data | HeteroData, relation: Relation, events: Events
+    ) -> tuple[Data | HeteroData, ...]:
+        events = events.select(~events.loops)
+        time = partition.check_timed(events, "time").numpy()
+        if self.cuts:
+            part = partition.at_times(events, *self.cuts)
+        else:
+            part = partition.by_time(events, self.num_val, self.num_test)
+        data[RULE], parts = "time", []
+        for number, role in enumerate(("train", "val", "test")):
+            later = time[part.numpy() > max(number - 1, TRAIN)]
+            cut = later.min() if len(later) else math.inf
+            parts.append(write_events(data, relation, cut, events.select(part == number), role))
+            if isinstance(data, HeteroData):
+                trim_others(parts[-1], relation, Links.of(events.select(part < 0)), cut, True)
         return tuple(parts)
 
     def _cut(self, links: Links, part: Tensor, last: int) -> float | None:
