@@ -12,6 +12,7 @@ MODULES = [
     "pyg_jp.transforms",
     "pyg_jp.datasets",
     "pyg_jp.analysis",
+    "pyg_jp.server",
 ]
 OUTPUT = Path(__file__).parents[1] / "build" / "api"
 

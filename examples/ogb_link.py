@@ -45,27 +45,15 @@ SETTINGS: dict[str, dict[str, Any]] = {
 
 
 def run(dataset: OGBLinks, settings: dict[str, Any], with_validation: bool) -> dict[str, float]:
-    """Validation chooses where to stop. The test links are read once, at the end."""
+    """Validation links choose where to stop, and weigh the signals. Test links are read last."""
     predictor = LinkPredictor(directed=dataset.directed, **settings)
-    predictor.fit(dataset.train(), metric=lambda score: dataset.evaluate(score, "valid"))
+    metric = None if dataset.has_facts else lambda score: dataset.evaluate(score, "valid")
+    predictor.fit(dataset.train(features=True), dataset.val(), metric=metric)
     valid = dataset.evaluate(predictor.score, "valid")
-    if with_validation:  # The same settings and stopping point, now on more links.
-        best = predictor.history.to_frame().set_index("step")["validation"].idxmax()
-        predictor = LinkPredictor(**predictor.settings)
-        predictor.fit(dataset.train(with_validation=True), callback=lambda row: row["step"] == best)
+    if with_validation:  # The same settings, now on more links.
+        predictor = LinkPredictor(**predictor.settings).fit(dataset.train(True, features=True))
     test = dataset.evaluate(predictor.score, "test")
-    return {"Validation": valid, "Test": test, "Parameters": count_parameters(predictor, dataset)}
-
-
-def count_parameters(predictor: LinkPredictor, dataset: OGBLinks) -> int:
-    """Each node's embedding and bias, and the weights of the signals if there are several."""
-    settings, signals = predictor.settings, predictor.blend
-    count = len(signals) if len(signals) > 1 else 0
-    if "embedding" in signals:
-        # A node of a directed graph has one row as a source, and one as a destination.
-        rows = dataset.num_nodes * (2 if dataset.directed else 1)
-        count += rows * (settings["embedding_dim"] + settings["bias"])
-    return count
+    return {"Validation": valid, "Test": test, "Parameters": predictor.num_parameters}
 
 
 def hardware(device: str) -> str:

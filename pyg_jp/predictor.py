@@ -247,7 +247,7 @@ class LinkPredictor(Recommender):
         those in `exclude`. New nodes count, and `max_sources` samples the facts.
 
         Args:
-            k: The length of the lists, or several lengths. By default 20, and for facts 1, 3 and 10.
+            k: The length of the lists, or several. By default 20, and for facts 1, 3 and 10.
             baselines: Gives a DataFrame with a row for the model, and one for each heuristic or
                 for those named. They ignore weights. For users and items they count three links.
             non_links: Draws this many for AUC and its like, if the split has none.
@@ -270,7 +270,11 @@ class LinkPredictor(Recommender):
             check_count("k", one, least=1)
         check_count("non_links", non_links)
         check_count("max_sources", 1 if max_sources is None else max_sources, least=1)
-        refused = {"baselines": baselines, "non_links": non_links, "novelty": novelty}
+        refused: dict[str, Any] = {
+            "baselines": baselines,
+            "non_links": non_links,
+            "novelty": novelty,
+        }
         refused |= {"known": known, "stream": stream, "candidates": candidates is not None}
         if model := self._facts(**{name: value or None for name, value in refused.items()}):
             others = [decode_edges(one) for one in (split, exclude) if one is not None]

@@ -78,3 +78,31 @@ def _write_raw(raw, name, pairs, train, features):
         tables["node_year"] = np.full(len(features), 2017)
     for table, values in tables.items():
         np.savetxt(raw / f"{table}.csv.gz", values, fmt="%s", delimiter=",")
+
+
+def write_ogb_facts(root, name, *, size=60, num_negatives=20):
+    """Two relations that each keep to communities of five, in biokg's or wikikg2's layout."""
+    rng, typed = np.random.default_rng(0), name == "ogbl-biokg"
+    group = np.arange(size) // 5
+    near = [group[:, None] == group, group[:, None] == (group + 1) % group.max()]
+    facts = rng.permutation(np.argwhere(np.stack(near) & (rng.random((2, size, size)) < 0.8)))
+    folder = Path(root) / name.replace("-", "_")
+    split_folder = folder / "split" / ("random" if typed else "time")
+    split_folder.mkdir(parents=True)
+    parts = {"train": facts[80:], "valid": facts[:40], "test": facts[40:80]}
+    for key, (relation, head, tail) in ((key, part.T.copy()) for key, part in parts.items()):
+        split = {"head": head, "relation": relation, "tail": tail}
+        if typed:
+            split["head_type"] = ["drug"] * len(head)
+            split["tail_type"] = [["drug", "protein"][one] for one in relation]
+        for end in ("head_neg", "tail_neg") if key != "train" else ():
+            split[end] = rng.integers(size, size=(len(head), num_negatives))
+        torch.save(split, split_folder / f"{key}.pt")
+    (raw := folder / "raw").mkdir()
+    if typed:
+        header = {"header": "drug,protein", "comments": ""}
+        np.savetxt(raw / "num-node-dict.csv.gz", [[size, size]], "%d", ",", **header)
+    else:
+        np.savetxt(raw / "num-node-list.csv.gz", [size], "%d")
+        np.savetxt(raw / "num-edge-list.csv.gz", [len(facts) - 80], "%d")
+    (folder / "RELEASE_v1.txt").write_text("Generated data.\n")

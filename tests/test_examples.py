@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from ogb_folders import write_ogb_folder
+from ogb_folders import write_ogb_facts, write_ogb_folder
 
 ROOT = Path(__file__).parents[1]
 
@@ -53,3 +53,11 @@ def test_ogb_example_on_generated_folders(name, metric, extra, tmp_path, capsys)
     *_, valid, test = capsys.readouterr().out.splitlines()
     assert re.fullmatch(rf"Validation {metric}: [01]\.\d{{4}} ± 0\.\d{{4}}", valid)
     assert re.fullmatch(rf"Test {metric}: [01]\.\d{{4}} ± 0\.\d{{4}}", test)
+
+
+@pytest.mark.parametrize("name", ["ogbl-biokg", "ogbl-wikikg2"])
+def test_ogb_example_on_generated_facts(name, tmp_path, capsys):
+    write_ogb_facts(tmp_path, name)
+    example("ogb_link.py")(["--dataset", name, "--root", str(tmp_path), "--runs", "1"])
+    test = capsys.readouterr().out.splitlines()[-1]
+    assert float(re.fullmatch(r"Test mrr: (\S+) .*", test)[1]) > 0.5  # Chance gives 0.17.

@@ -13,11 +13,11 @@ from torch import Tensor
 
 from pyg_jp.analysis.plots import PLAIN, figure_of, legend_of
 from pyg_jp.data.pyg.layouts import AnyData
-from pyg_jp.evaluation.baselines import Baseline
 from pyg_jp.evaluation.report import Report
 from pyg_jp.predictor import LinkPredictor
 from pyg_jp.scorers.corrected import Corrected
-from pyg_jp.serving.evaluate import report_of
+from pyg_jp.serving.evaluate import as_before, baseline_of, report_of
+from pyg_jp.signals.events.scorer import NextEvent
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -33,11 +33,12 @@ def plot_report(
     """Recall against k, recall by the number of a source's links, and each signal's share.
 
     A signal's share is its part in the lead of the listed destinations over random ones. The
-    options are `max_sources`, `candidates` and `exclude`, as in `evaluate`.
+    options are `max_sources`, `candidates`, `exclude` and `known`, as in `evaluate`.
     """
     fitted = predictor.fitted
     report = report_of(fitted, split, [k], **options)
-    scorers = {"model": fitted.scorer} | {name: Baseline(name, fitted.links) for name in baselines}
+    fitted = as_before(fitted, report.held.links)
+    scorers = {"model": fitted.scorer} | {name: baseline_of(fitted, name) for name in baselines}
     lists = {name: report.lists(scorer) for name, scorer in scorers.items()}
     links = np.diff(fitted.links.like_matrix.indptr)[report.sources.numpy()]
     activity = np.frexp(links)[1]  # 0, 1, 2 to 3, 4 to 7, and so on.
@@ -75,6 +76,10 @@ def _leads(predictor: LinkPredictor, sources: Tensor, lists: Tensor) -> pd.Serie
     listed = lists[lists >= 0]
     generator = torch.Generator().manual_seed(0)
     drawn = torch.randint(predictor.links.dst.size, listed.shape, generator=generator)
+    if isinstance(scorer, NextEvent):
+        return pd.Series(scorer.mean_shares(src, listed)) - pd.Series(
+            scorer.mean_shares(src, drawn)
+        )
     blend = scorer.blend if isinstance(scorer, Corrected) else scorer
     leads: dict[str, float] = defaultdict(float)
     for signal, term, weight in blend.terms:

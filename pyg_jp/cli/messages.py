@@ -11,6 +11,7 @@ _OPTIONS = (
     "src|dst|weight|time|bipartite|directed|sep|header|skip|comments|quotes|encoding|decimal"
     "|dayfirst|time_format|method|embedding_dim|num_layers|loss|lr|weight_decay|steps|seed|device"
     "|node_type|rating|src_features|dst_features|drop_missing|unrated|relation"
+    "|edge_type|known|stream"
 )
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 # Quoted text is matched first, and left alone: it is the user's own, such as an id.

@@ -94,8 +94,9 @@ class Fitting:
 
     method: Annotated[str, Option(help=MEANINGS["method"])] = "auto"
     embedding_dim: Annotated[
-        int, Option("--embedding-dim", "--dim", help=MEANINGS["embedding_dim"])
-    ] = 64
+        int | None, Option("--embedding-dim", "--dim", help=MEANINGS["embedding_dim"])
+    ] = None
+    edge_type: Annotated[str | None, Option(metavar="NAME", help=MEANINGS["edge_type"])] = None
     num_layers: Annotated[int | None, Option(help=MEANINGS["num_layers"])] = None
     loss: Annotated[str | None, Option(help=MEANINGS["loss"])] = None
     lr: Annotated[float | None, Option(help=MEANINGS["lr"])] = None

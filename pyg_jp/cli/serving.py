@@ -26,6 +26,7 @@ IdFile = Annotated[Path | None, Option(metavar="FILE", help="The same from a fil
 Columns = Annotated[
     list[str] | None, Option("--column", help="Add this column of the features table. Repeatable.")
 ]
+Relation = Annotated[str | None, Option(metavar="NAME", help="In a model of all relations.")]
 IdsFile = Annotated[Path | None, Option(metavar="FILE", help="Read the ids here, one a line.")]
 
 
@@ -47,6 +48,7 @@ def recommend(
     candidates_file: IdFile = None,
     exclude: Annotated[list[str] | None, _ids("Leave these destinations out.")] = None,
     exclude_file: IdFile = None,
+    relation: Relation = None,
     known: Annotated[bool, Option("--known", help="Let known links come back.")] = False,
     novelty: Annotated[float, Option(help="Above 0, popular destinations lose ground.")] = 0.0,
     columns: Columns = None,
@@ -67,16 +69,17 @@ def recommend(
 
     sink = Sink(output, format, model, ids_file, history_file, candidates_file, exclude_file)
     predictor = _load(model, device)
-    links = predictor.links
-    listed = links.src if dst else links.dst
+    sources, targets = predictor.ends(relation)
+    listed = sources if dst else targets
     cells = dict(one.partition("=")[::2] for one in feature or ())
     result = predictor.recommend(
-        gathered(links.src, ids, ids_file),
+        gathered(sources, ids, ids_file),
         k,
-        history=weighted_history(links.dst, gathered(links.dst, history, history_file)),
+        history=weighted_history(targets, gathered(targets, history, history_file)),
         candidates=gathered(listed, candidates, candidates_file),
         exclude=gathered(listed, exclude, exclude_file),
-        dst=gathered(links.dst, dst, None),
+        dst=gathered(targets, dst, None),
+        relation=relation,
         features=cells or None,
         known=known,
         novelty=novelty,
@@ -92,6 +95,7 @@ def explain(
     src: Annotated[str, Argument(help="The id of the source, such as a user.")],
     dst: Annotated[str, Argument(help="The id of the destination, such as an item.")],
     reasons: Annotated[int, Option(min=0, help="How many of the source's links to name.")] = 5,
+    relation: Relation = None,
     output: Output = None,
     format: Formatted = None,
     device: Device = "cpu",
@@ -100,10 +104,9 @@ def explain(
     from pyg_jp.cli.output import Sink
 
     sink, predictor = Sink(output, format, model), _load(model, device)
-    links = predictor.links
-    pair = links.src.parse(src), links.dst.parse(dst)
-    result = predictor.explain(*pair, reasons)
-    note(f"The contributions add up to the score, {float(predictor.score(*pair)):.4f}.")
+    sources, targets = predictor.ends(relation)
+    result = predictor.explain(sources.parse(src), targets.parse(dst), reasons, relation=relation)
+    note(f"The contributions add up to the score, {result.contribution.sum():.4f}.")
     sink.write(result)
 
 

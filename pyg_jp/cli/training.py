@@ -61,7 +61,7 @@ def fit(
         Literal["random", "source", "latest", "time"] | None,
         Option(
             help="Hold out any links, some of each source's, each one's latest, or the latest. By "
-            "default random, or with --time each source's latest."
+            "default random. With --time it is each source's latest, or the latest if pairs recur."
         ),
     ] = None,
     baseline: Baselines = None,
@@ -84,35 +84,34 @@ def fit(
         raise BadParameter(f"--split {split} needs --time COLUMN")
     if plot and not holdout:
         raise BadParameter("--plot needs held-out links; leave --holdout 0 out")
-    rule: Any = split or ("latest" if reading.time else "random")
     keywords = settings.keywords() | {"directed": directed}
     from pyg_jp.cli import quality
     from pyg_jp.cli.output import Sink
     from pyg_jp.cli.reading import read
-    from pyg_jp.data.pyg.edges import links_of
-    from pyg_jp.data.pyg.relation import RULE
-    from pyg_jp.transforms import LinkSplit
 
     output, predictor, measured = _writable(output), _predictor(keywords), None
     quality.check_plot(plot, output, table)
     data = read(pyg_jp.read_edges, table, reading, bipartite=bipartite, directed=directed)
-    links = links_of(data, directed=directed)
-    note(f"Read {links}.")
+    plan = quality.Plan.of(data, keywords, split)
+    note(f"Read {plan.description}.")
+    if plot and plan.facts:
+        raise BadParameter("--plot draws one relation; choose it with --edge-type")
 
     # A resumed fit has reported already. A tuned one must find its settings again.
     if resume and output.exists() and not tune:
         note(f"Resuming {output}, without measuring again.")
     elif holdout:
         try:
-            parts = LinkSplit(0, holdout, by=rule, seed=settings.seed, directed=directed)(data)
-            parts[0][RULE] = "time"  # So that it is fitted as the saved one, for later links.
+            parts = plan.split(data, holdout, settings.seed)
             note(f"Measuring quality, with {holdout:.0%} of the links held out.")
             # Tuning takes its own links out of those kept, so it never sees the ones measured on.
             measured = _predictor(keywords).fit(parts[0], tune=tune)
             if rank() == 0:
-                result = quality.measured(measured, parts[2], baseline, k, intervals, SOURCES)
-                Sink(None, format).write(result.filter(regex="^(scorer|ndcg|ap(_|$))|recall|auc"))
-                quality.draw(plot, measured, parts[2], baseline, k, SOURCES)
+                options = {"max_sources": SOURCES, "known": plan.repeats}
+                result = quality.measured(measured, parts[2], baseline, k, intervals, **options)
+                shown = "^(scorer|ndcg|ap(_|$))|recall|auc" + "|mrr|hits" * plan.facts
+                Sink(None, format).write(result.filter(regex=shown))
+                quality.draw(plot, measured, parts[2], baseline, k, **options)
             _note_tuning(measured)
         except NoLinksError:
             note(f"Too few links to hold any out, so quality is not measured{' or tuned' * tune}.")
@@ -140,6 +139,10 @@ def evaluate(
     exclude: Annotated[
         Path | None, Option(metavar="TABLE", help="Hide these further known links from the lists.")
     ] = None,
+    known: Annotated[bool, Option("--known", help="Count repeats of known links as hits.")] = False,
+    stream: Annotated[
+        int | None, Option(min=1, metavar="N", help="Replay the events in batches of N.")
+    ] = None,
     reading: Reading,
     unweighted: Unweighted = False,
     output: Output = None,
@@ -157,14 +160,18 @@ def evaluate(
     sink = Sink(output, format, model, table, exclude)
     quality.check_plot(plot, model, table, exclude, output)
     predictor = pyg_jp.LinkPredictor.load(model, device)
-    _check_weights(predictor, predictor.links.signed, reading, unweighted)  # Only signs count.
+    signed = not quality.has_all(predictor) and predictor.links.signed
+    _check_weights(predictor, signed, reading, unweighted)  # Only signs count.
+    if plot and stream:
+        raise BadParameter("--plot draws lists, which --stream does not make; leave one out")
     data = read(predictor.read_edges, table, reading)
-    if unweighted and predictor.links.signed:
+    if unweighted and signed:
         for store in data.edge_stores:
             store.edge_weight = store.edge_index.new_ones(store.num_edges).float()
     hidden = exclude and read(predictor.read_edges, exclude, reading)
-    sink.write(quality.measured(predictor, data, baseline, k, intervals, exclude=hidden))
-    quality.draw(plot, predictor, data, baseline, k, exclude=hidden)
+    options = {"exclude": hidden, "known": known}
+    sink.write(quality.measured(predictor, data, baseline, k, intervals, stream=stream, **options))
+    quality.draw(plot, predictor, data, baseline, k, **options)
 
 
 @grouped
@@ -189,10 +196,12 @@ def update(
 
     The columns are found by the names that they had in training, or else are the first two.
     """
+    from pyg_jp.cli import quality
     from pyg_jp.cli.reading import read
 
     predictor = pyg_jp.LinkPredictor.load(model, device)
-    output, weighted = _writable(output or model), predictor.links.weight is not None
+    output = _writable(output or model)
+    weighted = not quality.has_all(predictor) and predictor.links.weight is not None
     if not (table or reading.src_features or reading.dst_features):
         raise BadParameter("give a table of links, or one of features")
     _check_weights(predictor, weighted and table is not None, reading, unweighted)
@@ -221,8 +230,8 @@ def forget(
     from pyg_jp.cli.reading import gathered
 
     predictor = pyg_jp.LinkPredictor.load(model, device)
-    of_dst = (node_type or "").lower() == predictor.links.dst.name.lower()
-    nodes = predictor.links.dst if of_dst else predictor.links.src
+    src, dst = predictor.ends(predictor.relations[0])
+    nodes = dst if (node_type or "").lower() == dst.name.lower() else src
     _save(predictor.forget(gathered(nodes, ids, None), node_type), _writable(model))
 
 
@@ -238,8 +247,8 @@ def _check_weights(
 ) -> None:
     if reading.weight and unweighted:
         raise BadParameter("give --weight or --unweighted, not both")
-    rated = "rating" in predictor.links.columns()  # The predictor itself asks for ratings.
-    if needed and not (rated or reading.weight or unweighted):
+    # The predictor itself asks for ratings.
+    if needed and not (predictor.links.rated or reading.weight or unweighted):
         raise ValueError(
             "the model was fitted with weights; name their column with --weight, or pass "
             "--unweighted to give each link the median weight"
@@ -266,4 +275,4 @@ def _note_tuning(predictor: "LinkPredictor") -> None:
 def _save(predictor: "LinkPredictor", path: Path) -> None:
     if rank() == 0:
         predictor.save(path)
-        note(f"Saved {path}, trained on {predictor.links}.")
+        note(f"Saved {path}, trained on {predictor.size_in_words()}.")

@@ -2,17 +2,19 @@
 
 import os
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 import torch
 from torch import Tensor
-from torch_geometric.data import Data
+from torch_geometric.data import Data, HeteroData
 
-from pyg_jp.data.events import Kind
+from pyg_jp.data.events import Events, Kind
 from pyg_jp.data.links import Links
 from pyg_jp.data.nodes import Nodes
 from pyg_jp.data.pyg.relation import Relation
+from pyg_jp.datasets import ogb_facts
 from pyg_jp.datasets.ogb_loader import NAMES as NAMES
 from pyg_jp.datasets.ogb_loader import Folder, checked_name, import_ogb
 from pyg_jp.model import memory
@@ -20,7 +22,7 @@ from pyg_jp.model.defaults import choose
 from pyg_jp.ops.sharding import Shards
 from pyg_jp.predictor import LinkPredictor
 
-PairScores = Callable[[Tensor, Tensor], Tensor]
+PairScores = Callable[..., Tensor]
 
 
 class OGBLinks:
@@ -35,7 +37,8 @@ class OGBLinks:
             that would not find its memory is refused before the links are read.
 
     Attributes:
-        directed: Whether links have a direction, which only citation2's do.
+        directed: Whether links have a direction, as citation2's and facts do.
+        has_facts: Whether it is a knowledge graph. Its relations are named by their numbers.
         metric: What `evaluate` returns: `"hits@K"`, `"mrr"` or `"rocauc"`.
     """
 
@@ -43,11 +46,12 @@ class OGBLinks:
         self, name: str, root: str | os.PathLike[str], settings: dict[str, Any] | None = None
     ) -> None:
         self.name = checked_name(name)
-        self.directed = self.name == "ogbl-citation2"
+        self.has_facts = self.name in ("ogbl-biokg", "ogbl-wikikg2")
+        self.directed = self.has_facts or self.name == "ogbl-citation2"
         self._kind: Kind = "directed" if self.directed else "undirected"
-        folder = Folder(self.name, Path(root).expanduser())
+        self._folder = folder = Folder(self.name, Path(root).expanduser())
         self.num_nodes = folder.num_nodes
-        if settings is not None:
+        if settings is not None and not self.has_facts:
             self._check_fit(folder.num_links, LinkPredictor(**settings))
         self._splits = folder.splits()
         self._evaluator = import_ogb().Evaluator(self.name)
@@ -57,27 +61,50 @@ class OGBLinks:
         nodes = Nodes("node", self.num_nodes)
         outline = Links(self._kind, nodes, nodes, torch.empty(2, num_links, device="meta"))
         # These are the defaults for one kind of node that bear on memory.
-        plain = {"loss": "logistic", "bias": predictor.given.get("method", "auto") == "auto"}
+        plain = (
+            {"loss": "logistic", "negatives": "groups"} if "method" not in predictor.given else {}
+        )
         shards = Shards.join(predictor.device, predictor.distributed)
         memory.check(outline, choose(None, plain | predictor.given), shards)
 
-    def train(self, with_validation: bool = False) -> Data:
+    def train(self, with_validation: bool = False, features: bool = False) -> Data | HeteroData:
         """The training links, symmetric unless directed. collab's weights are summed over years.
 
-        Only on collab do OGB's rules allow `with_validation`, once the settings are fixed.
+        Only on collab do OGB's rules allow `with_validation`, once the settings are fixed. With
+        `features`, the graph has the nodes' `x`, and collab lists each year's links with `time`.
         """
         if with_validation and self.name != "ogbl-collab":
             raise ValueError(
                 f"OGB's rules allow training on validation links only on ogbl-collab, not on "
                 f"{self.name}. Leave `with_validation` off."
             )
+        if self.has_facts:
+            return ogb_facts.graph_of(self._splits["train"], self._folder.sizes)
         parts = [self._splits[key] for key in ("train", "valid")[: 1 + with_validation]]
         edges = {"edge_index": torch.cat([_positives(part) for part in parts], dim=1)}
         if "weight" in parts[0]:
             edges["edge_weight"] = torch.cat([part["weight"] for part in parts])
+        if features and "year" in parts[0]:
+            edges["edge_time"] = torch.cat([part["year"] for part in parts])
         nodes = Nodes("node", self.num_nodes)
-        columns = Relation(edges, nodes, nodes).edges()
-        return Links.merged(self._kind, nodes, nodes, *columns).to_data()
+        events = Events(self._kind, nodes, nodes, *Relation(edges, nodes, nodes).edges())
+        data = (Links.of(events) if events.time is None else events).to_data()
+        data.x = self._folder.features() if features else None
+        return data
+
+    def val(self) -> Data | HeteroData:
+        """The validation links that are new, with OGB's negatives, as `val` for a fit."""
+        part = self._splits["valid"]
+        if self.has_facts:
+            return ogb_facts.graph_of(part, self._folder.sizes)
+        nodes = Nodes("node", self.num_nodes)
+        known = Links.merged(self._kind, nodes, nodes, _positives(self._splits["train"]))
+        links = _positives(part)
+        links = links[:, ~known.contains(links)]
+        pairs = torch.cat([links, part["edge_neg"].T], dim=1) if "edge_neg" in part else links
+        label = (torch.arange(pairs.size(1)) < links.size(1)).float()
+        edges = {"edge_index": links[:, :0], "edge_label_index": pairs, "edge_label": label}
+        return Data(**edges, num_nodes=self.num_nodes, split_role="val")
 
     @torch.no_grad()
     def evaluate(
@@ -85,13 +112,17 @@ class OGBLinks:
     ) -> float:
         """The data set's metric for `score(src, dst)`, which gives one number per pair.
 
-        `score` gets two 1-D tensors of node indices, at most `chunk_size` long.
+        `score` gets two 1-D tensors of node indices, at most `chunk_size` long. For facts it also
+        gets `relation` and `inverse`, as `LinkPredictor.score` takes them.
         """
         if split not in ("valid", "test"):
             raise ValueError(f'`split` must be "valid" or "test", got {split!r}.')
         if chunk_size < 1:
             raise ValueError(f"`chunk_size` must be at least 1, got {chunk_size}.")
         part = self._splits[split]
+        if self.has_facts:
+            rankings = ogb_facts.rankings(part, partial(_checked, score), chunk_size)
+            return float(torch.cat([self._eval(*one)["mrr_list"] for one in rankings]).mean())
 
         def scores(src: Tensor, dst: Tensor) -> Tensor:
             chunks = zip(src.split(chunk_size), dst.split(chunk_size), strict=True)
@@ -130,8 +161,8 @@ def _positives(part: dict[str, Tensor]) -> Tensor:
     return torch.stack([part["source_node"], part["target_node"]])
 
 
-def _checked(score: PairScores, src: Tensor, dst: Tensor) -> Tensor:
-    values = torch.as_tensor(score(src.contiguous(), dst.contiguous())).cpu().double()
+def _checked(score: PairScores, src: Tensor, dst: Tensor, **fact: Any) -> Tensor:
+    values = torch.as_tensor(score(src.contiguous(), dst.contiguous(), **fact)).cpu().double()
     if values.shape not in ((len(src),), (len(src), 1)):
         raise ValueError(
             f"`score` must return one number for each of {len(src)} pairs, "

@@ -1,6 +1,6 @@
-"""Reads an unpacked OGB data set: its sizes and its splits, and none of its features.
+"""Reads an unpacked OGB data set: its sizes, its splits, and on request its node features.
 
-ogb's own loader would parse the features too, write a cache beside them, and may prompt, download
+ogb's own loader would write a cache beside them, and may prompt, download
 or delete.
 """
 
@@ -19,7 +19,8 @@ from torch import Tensor
 
 from pyg_jp.ops.machine import check_memory
 
-NAMES = ("ogbl-ddi", "ogbl-collab", "ogbl-ppa", "ogbl-citation2", "ogbl-vessel")
+NAMES: tuple[str, ...] = ("ogbl-ddi", "ogbl-collab", "ogbl-ppa", "ogbl-citation2", "ogbl-vessel")
+NAMES += ("ogbl-biokg", "ogbl-wikikg2")
 _PARTS = ("train", "valid", "test")
 
 
@@ -72,6 +73,8 @@ class Folder:
         self.files = [whole] if whole.is_file() else [whole.with_stem(part) for part in _PARTS]
         binary = meta["binary"] == "True"
         names = ["data.npz"] if binary else ["num-node-list.csv.gz", "num-edge-list.csv.gz"]
+        if meta["is hetero"] == "True":
+            names = ["num-node-dict.csv.gz"]
         raw = [path / "raw" / file for file in names]
         needed = [path / f"RELEASE_v{meta['version']}.txt", *raw, *self.files]
         if missing := [file.relative_to(path).as_posix() for file in needed if not file.is_file()]:
@@ -81,11 +84,26 @@ class Folder:
             if binary:
                 with np.load(raw[0]) as arrays:
                     sizes = [arrays["num_nodes_list"], arrays["num_edges_list"]]
+            elif len(raw) == 1:
+                #: The number of nodes of each type.
+                self.sizes = {str(k): int(v) for k, v in pd.read_csv(raw[0]).iloc[0].items()}
+                self.num_nodes, self.num_links = sum(self.sizes.values()), 0
+                return
             else:
                 sizes = [np.loadtxt(file, dtype=np.int64) for file in raw]
             self.num_nodes, self.num_links = (int(size.item()) for size in sizes)
+        self.sizes = {"node": self.num_nodes}
 
-    def splits(self) -> dict[str, dict[str, Tensor]]:
+    def features(self) -> Tensor | None:
+        with self._reading():
+            if (table := self.path / "raw/node-feat.csv.gz").is_file():
+                return torch.tensor(pd.read_csv(table, header=None, dtype="float32").to_numpy())
+            if (arrays := self.path / "raw/data.npz").is_file():
+                with np.load(arrays) as stored:
+                    return torch.tensor(stored["node_feat"], dtype=torch.float32)
+        return None
+
+    def splits(self) -> dict[str, dict[str, Any]]:
         """What ogb's `get_edge_split` returns."""
         # An array is unpickled by way of the file's bytes, a string, and that string's bytes.
         needed = 4 * sum(file.stat().st_size for file in self.files)
@@ -94,7 +112,10 @@ class Folder:
             loaded = [torch.load(file, weights_only=True) for file in self.files]
             parts = loaded[0] if len(loaded) == 1 else dict(zip(_PARTS, loaded, strict=True))
             return {
-                part: {key: torch.as_tensor(values) for key, values in parts[part].items()}
+                part: {
+                    key: values if key.endswith("_type") else torch.as_tensor(values)
+                    for key, values in parts[part].items()
+                }
                 for part in _PARTS
             }
 

@@ -27,7 +27,7 @@ from pyg_jp.signals.embedding.loop import Callback
 from pyg_jp.signals.events.terms import matrix_of
 
 #: The settings that apply, with their defaults. Two dimensions make one complex number.
-DEFAULTS: dict[str, Any] = {"embedding_dim": 256, "lr": 0.03, "weight_decay": 0.05, "init_std": 0.1}
+DEFAULTS: dict[str, Any] = {"embedding_dim": 256, "lr": 0.03, "weight_decay": 0.03, "init_std": 0.1}
 OTHER_SETTINGS = {
     "steps",
     "max_steps",

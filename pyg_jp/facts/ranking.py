@@ -14,7 +14,7 @@ CHUNK = 2**23
 
 
 def filtered_ranks(model: FactModel, held: Triples, true: list[Triples]) -> Tensor:
-    """Each tail's rank among the nodes of its type that no `true` fact has. Ties take their mean."""
+    """Each tail's rank among the nodes of its type that no `true` fact has."""
     ranks = torch.empty(len(held.head))
     for relation in np.unique(held.relation):
         tails = model.numbering.tails(relation)

@@ -45,11 +45,17 @@ def calibrate(
     return [middles.tolist(), chances.tolist()]
 
 
-def probabilities(scores: np.ndarray, curve: Curve | None, base_rate: float) -> np.ndarray:
+def probabilities(scores: np.ndarray, curve: Curve | None, base_rate: float, of_all: bool) -> np.ndarray:
+    """With `of_all`, the pairs are drawn from all that the graph lacks, as the non-links were.
+
+    Those hold the next links already, so a score's ratio of densities needs only the base rate.
+    """
     if curve is None:
         raise ValueError(
             f"probabilities need at least {LEAST} held-out links, and this fit had fewer; "
             "pass val to fit, or use the default signals on a larger graph"
         )
     chance = np.interp(scores, curve[0], curve[1])
+    if of_all:
+        return np.tanh(base_rate * chance / (1 - chance).clip(min=1e-12))  # Stays below 1.
     return chance * base_rate / (chance * base_rate + (1 - chance) * (1 - base_rate))

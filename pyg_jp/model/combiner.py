@@ -62,6 +62,12 @@ class Combiner:
         return Combiner(self.weights, _calibrated(examples, weights, network), network)
 
     @property
+    def size(self) -> int:
+        """The number of its parameters. A single term has no weight to learn."""
+        layers = vars(self.network).values() if self.network else ()
+        return len(self.weights) * (len(self.weights) > 1) + sum(map(torch.numel, layers))
+
+    @property
     def summed(self) -> dict[str, float]:
         """The weights that are not 0."""
         return {name: weight for name, weight in self.weights.items() if weight}
@@ -76,12 +82,13 @@ class Combiner:
         return (scores if self.network is None else scores + self.network(values.T)).view(shape)
 
     def shares(self, terms: Mapping[str, np.ndarray]) -> dict[str, float]:
-        """Each signal's part of `combined`, for one pair."""
+        """Each signal's part of the mean of `combined`."""
         sums: dict[str, float] = defaultdict(float)
         for name in filter(terms.__contains__, self.weights):
-            sums[signal_of(name)] += self.weights[name] * terms[name].item()
+            sums[signal_of(name)] += self.weights[name] * float(terms[name].mean())
         if self.network is not None:
-            sums["network"] = self.combined(terms, (1, 1)).item() - sum(sums.values())
+            shape = np.broadcast_shapes(*(values.shape for values in terms.values()))
+            sums["network"] = self.combined(terms, shape).mean().item() - sum(sums.values())
         return sums
 
     def scorer(self, pipeline: Pipeline) -> Blend | Corrected:
@@ -92,9 +99,12 @@ class Combiner:
             if name in terms
         ]
         blend = Blend(parts, evidence.links.dst.size, evidence.device)
-        if self.network is None or len(parts) < len(self.summed):
+        if self.network is None:
             return blend
-        return Corrected(blend, len(parts), list(pipeline.pair_terms().values()), self.network)
+        pair_terms = list(pipeline.pair_terms().values())
+        if len(parts) + sum(len(one.names) for one in pair_terms) != len(self.network.low):
+            return blend  # An update has taken a term away, or brought one.
+        return Corrected(blend, len(parts), pair_terms, self.network)
 
 
 def _calibrated(examples: Examples, weights: np.ndarray, network: Network | None) -> Curve | None:

@@ -73,8 +73,11 @@ def fit_combiner(pipeline: Pipeline, sample: Sample | None, network: bool) -> Co
         return np.vstack([rows[weights != 0], *described], dtype=np.float32)
 
     described = both.thinned(weights, KEPT, generator).mapped(inputs)
-    padded = np.pad(weights[weights != 0], (0, len(described.links) - np.count_nonzero(weights)))
-    return combiner.with_network(described, padded, seed, Recipe())
+    padded = np.zeros(len(described.links))
+    padded[: len(combiner.summed)] = weights[weights != 0]
+    # A user's own split shows what follows, so its lessons need no shrinking.
+    recipe = Recipe(across=2.0, shrinkage=1.0) if sample.given else Recipe()
+    return combiner.with_network(described, padded, seed, recipe)
 
 
 def fit_from_parts(
@@ -87,7 +90,7 @@ def fit_from_parts(
     """For events and facts: `count` queries with many terms, whose weights may have any sign."""
     if count == 0:
         return Combiner(priors)
-    terms = {name: Term(name, Scorer, prior, least=None) for name, prior in priors.items()}  # type: ignore[type-abstract]
+    terms = {name: Term(name, Scorer, prior, least=None) for name, prior in priors.items()}
     first = examples(slice(0, PART))
     combiner = Combiner.fit(terms, first, Shards(), settings.seed)
     if not settings.network:

@@ -6,17 +6,22 @@ from typing import Any
 
 from pyg_jp.data.links import Links
 from pyg_jp.model import paper
-from pyg_jp.settings import ALWAYS_SET, Settings
+from pyg_jp.settings import ALWAYS_SET, READING, Settings
 from pyg_jp.signals.embedding import decay
 from pyg_jp.signals.embedding.build import model_of
 from pyg_jp.signals.pipeline import signal_named
 
 #: Later steps learn what is local, which paths already know.
 BLEND_STEPS = 12
+#: The defaults for a dense graph belong together, and hold only if the user gave no others.
+BESIDE_DENSE = {"embedding_dim", "seed", "steps", "signals", "network", "neighbours", *READING}
 
 
 def choose(links: Links | None, given: dict[str, Any], validated: bool = False) -> Settings:
     """The defaults for these links, under the settings that the user gave."""
+    is_free = given.keys() - {"method"} <= BESIDE_DENSE and given.get("method", "auto") == "auto"
+    if links is not None and is_free and _is_dense(links):
+        given = _dense(links, given.get("embedding_dim", 256)) | given
     given = ALWAYS_SET | given
     defaults: dict[str, Any] = {}
     if given["method"] != "auto":
@@ -64,6 +69,32 @@ def _consistent(defaults: dict[str, Any], given: dict[str, Any]) -> dict[str, An
         if given["loss"] == "softmax" or defaults.get("negatives") in ("all", "groups"):
             defaults["negatives"] = "uniform"
     return defaults
+
+
+def _is_dense(links: Links) -> bool:
+    """Whether scoring every pair costs only a few times the links, and nodes need no neighbours."""
+    if links.kind != "undirected" or links.weight is not None:
+        return False
+    degree = 2 * links.num_links / max(links.src.size, 1)
+    return degree >= max(200, 0.05 * links.src.size)
+
+
+def _dense(links: Links, width: int) -> dict[str, Any]:
+    """A wide factorisation without layers, against every non-link, of which some may be true."""
+    return {
+        "embedding_dim": width,
+        "negative_dims": width // 2,
+        "num_layers": 0,
+        "bias": False,
+        "negatives": "all",
+        "neg_weight": 3.0,
+        "missing": 0.4,
+        "decay": "uniform",
+        "weight_decay": decay.rounded(0.024 * links.num_links / links.src.size),
+        "lr": 0.04,
+        "max_steps": 60,
+        "eval_every": 30,
+    }
 
 
 def _plain(links: Links, width: int) -> dict[str, Any]:

@@ -18,9 +18,9 @@ from pyg_jp.model.next_events import NextEvents
 from pyg_jp.ops.checks import check_number
 from pyg_jp.scorers.blend import Blend, Weighted
 from pyg_jp.scorers.corrected import Corrected
-from pyg_jp.scorers.factors import Factors
 from pyg_jp.scorers.per_node import PerNode
 from pyg_jp.settings import Settings
+from pyg_jp.signals.embedding.scorer import EmbeddingScorer
 from pyg_jp.signals.events.clock import Clock
 from pyg_jp.signals.events.scorer import NextEvent
 from pyg_jp.signals.events.terms import EventTerms, Settled
@@ -85,16 +85,17 @@ class Fitted:
         return self.pipeline.evidence.settings
 
     @property
-    def embedding(self) -> Factors:
+    def embedding(self) -> EmbeddingScorer:
+        """Of the settled nodes."""
         embedding = self.pipeline.evidence.embedding
-        if embedding is None:
+        if not isinstance(embedding, EmbeddingScorer):
             raise ValueError('this model has no embedding; fit with "embedding" among its signals')
-        if self.appended:
-            sides = zip(embedding.factors(), (self.links.src, self.links.dst), strict=True)
-            return Factors(
-                *(F.pad(rows, (0, 0, 0, nodes.size - len(rows))) for rows, nodes in sides)
-            )
         return embedding
+
+    def rows(self, side: str) -> Tensor:
+        """One side of the embedding, with zeros for appended nodes."""
+        rows, size = getattr(self.embedding, side), getattr(self.log.events, side).size
+        return F.pad(rows, (0, 0, 0, size - len(rows))) if self.appended else rows
 
     @cached_property
     def scorer(self) -> Blend | Corrected | NextEvent:

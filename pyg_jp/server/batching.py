@@ -84,7 +84,7 @@ def answer_all(loaded: Loaded, queries: tuple[Plain, ...]) -> list[Rows | Except
 
 def _answer_together(loaded: Loaded, queries: tuple[Plain, ...]) -> list[Rows]:
     recommender = loaded.recommender
-    sources = recommender.links.src.parse([query.source for query in queries]).tolist()
+    sources = recommender.ends()[0].parse([query.source for query in queries]).tolist()
     asked = [Plain(source, query.k) for source, query in zip(sources, queries, strict=True)]
     lists: dict[Plain, Rows] = {query: [] for query in asked}
     # One call for each k, since the model's order of ties depends on it.

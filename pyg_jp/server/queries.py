@@ -57,9 +57,17 @@ def _filter(value: Any, info: ValidationInfo) -> Any:
 def _history(value: Any, info: ValidationInfo) -> Any:
     if not isinstance(value, dict):
         return _ids(value, info)
+    if value and all(isinstance(own, list) for own in value.values()):
+        return _filter(value, info)
     if not all(type(number) in (int, float) for number in value.values()):
         raise ValueError("give each id a number: its weight or its rating")
     return value
+
+
+def _history_ids(history: Any) -> list[Any]:
+    if isinstance(history, dict) and isinstance(next(iter(history.values())), list):
+        return [one for own in history.values() for one in own]
+    return list(history)
 
 
 def _listed(value: Any) -> Any:
@@ -73,7 +81,7 @@ def _parsed(value: Any) -> Any:
 Ids = Annotated[list[str | int], PlainValidator(_ids)]
 #: Ids, or a mapping from each source to its own.
 Filter = Annotated[Any, PlainValidator(_filter)]
-#: Ids, or a mapping from each id to its weight or rating.
+#: Ids, or a mapping from each id to its weight or rating, or from each relation to its ids.
 History = Annotated[Any, PlainValidator(_history)]
 Columns = Annotated[list[str], Field(max_length=MAX_COLUMNS), BeforeValidator(_listed)]
 #: A mapping from columns to cells. A URL has it as JSON.
@@ -114,6 +122,7 @@ class Recommend(TopK):
     dst: Ids | None = None
     history: History | None = None
     features: Features | None = None
+    relation: str | int | None = None
     known: bool | None = None
     novelty: float | None = None
 
@@ -128,14 +137,14 @@ class Recommend(TopK):
         return self
 
     def answer(self, loaded: Loaded) -> Rows:
-        links, keywords = loaded.recommender.links, self.keywords()
+        (src, dst), keywords = loaded.recommender.ends(self.relation), self.keywords()
         if self.src is not None:
-            keywords["src"] = links.src.parse(self.src)
+            keywords["src"] = src.parse(self.src)
         if self.dst is not None:
-            keywords["dst"] = links.dst.parse(self.dst)
+            keywords["dst"] = dst.parse(self.dst)
         if self.history:
             # Python skips these with a warning, which would never reach a client.
-            for one in links.dst.parse(list(self.history)).tolist():
+            for one in dst.parse(_history_ids(self.history)).tolist():
                 if one not in loaded.destinations:
                     raise NotFoundError(f"Unknown id {one!r} in the history; leave it out.")
         return rows_of(loaded.recommender.recommend(**keywords))
@@ -161,10 +170,12 @@ class Similar(TopK):
 class Score(Query):
     src: Ids
     dst: Ids
+    time: Annotated[int | float | str, Field(union_mode="left_to_right")] | None = None
+    relation: str | int | None = None
 
     def answer(self, loaded: Loaded) -> Rows:
-        links = loaded.recommender.links
-        pairs = {"src": links.src.parse(self.src), "dst": links.dst.parse(self.dst)}
+        src, dst = loaded.recommender.ends(self.relation)
+        pairs = {"src": src.parse(self.src), "dst": dst.parse(self.dst)}
         scores = loaded.recommender.score(**self.keywords() | pairs).tolist()
         # A single id pairs with all on the other side.
         columns = {end: ids[0] if len(ids) == 1 else ids for end, ids in pairs.items()}

@@ -134,7 +134,9 @@ def explain(
     paths = model.terms.walker.between(int(query.head[0]), scorer.relation, int(tail[0]))
     named = sorted(paths, key=lambda path: -paths[path])[:reasons]
     unit = sums["paths"] / sum(paths.values()) if paths else 0
-    rows = [("path", _in_words(model, path), unit * paths[path], "paths") for path in named]
+    rows: list[Any] = [
+        ("path", _in_words(model, path), unit * paths[path], "paths") for path in named
+    ]
     sums["paths"] -= sum(row[2] for row in rows)
     parts = {"paths": "other paths", "network": "correction"}
     rows += [(parts.get(signal, "whole"), None, value, signal) for signal, value in sums.items()]
@@ -158,13 +160,13 @@ def evaluate(
     """The training and validation facts filter the rankings, as do these and the `others`."""
     from pyg_jp.facts.fitting import aligned, refuse_trained
 
-    log, logs = model.log, []
+    log, logs = model.log, list[EventLog | None]()
     for other in (held, model.removed, model.val, *others):
         log, other = (log, None) if other is None else aligned(log, other)
         logs.append(other)
     if any(one.size > model.log.nodes[name].size for name, one in log.nodes.items()):
         model = model.over(log)
-    asked, removed, *true = (one and model.numbering.triples(one) for one in logs)
+    asked, removed, *true = (None if one is None else model.numbering.triples(one) for one in logs)
     assert asked is not None
     for trained in filter(None, (model.triples, removed)):
         refuse_trained(trained, asked)
@@ -202,7 +204,8 @@ def weights_by_signal(model: FactModel) -> dict[str, float]:
 
 def described(model: FactModel) -> str:
     facts, relations = len(model.triples.head) // 2, len(model.numbering.relations)
-    return f"{counted(facts, 'fact')} of {counted(relations, 'relation')} among {model.numbering.size:,} nodes"
+    nodes = counted(model.numbering.size, "node")
+    return f"{counted(facts, 'fact')} of {counted(relations, 'relation')} among {nodes}"
 
 
 def summary(model: FactModel) -> str:

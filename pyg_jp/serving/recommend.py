@@ -62,13 +62,13 @@ def for_newcomer(
 
 
 def similar(fitted: Fitted, ids: Any, k: int, side: str, filters: Filters) -> pd.DataFrame:
-    links, factors, width = fitted.links, fitted.embedding, fitted.settings.embedding_dim
+    links, width = fitted.links, fitted.settings.embedding_dim
     nodes, others = (links.src, links.dst) if side == "src" else (links.dst, links.src)
     rows = _rows(nodes, ids, others, f"pass node_type={others.name!r}")
     # A bias follows these columns. It tells how popular a node is, not what it is like.
-    z = getattr(factors, side)[:, :width]
+    z = fitted.rows(side)[:, :width]
     if links.kind == "directed":
-        z = torch.cat([factors.src[:, :width], factors.dst[:, :width]], dim=1)
+        z = torch.cat([fitted.rows(end)[:, :width] for end in ("src", "dst")], dim=1)
     placed = fitted.placed["src" if side == "src" else "dst"]
     if not placed[rows].all():
         count = counted(int((~placed[rows]).sum()), "id")

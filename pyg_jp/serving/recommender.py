@@ -92,11 +92,12 @@ class Recommender:
                 pairs come from. The rest of it are non-links drawn uniformly.
             next_links: The number of those next likes. By default a quarter of the model's.
         """
-        links = self.links
+        likes, unlinked = self.links.likes().num_links, max(count_non_links(self.links), 1)
+        # A base rate as low as the graph's own density can only be that of all its pairs.
+        of_all = base_rate is None or base_rate < min(likes / unlinked, 0.1)
         if base_rate is None:
-            count = links.likes().num_links / 4 if next_links is None else next_links
-            check_number("next_links", count)
-            base_rate = min(count / max(count_non_links(links), 1), 1)
+            check_number("next_links", next_links or 0)
+            base_rate = min((likes / 4 if next_links is None else next_links) / unlinked, 1)
         elif next_links is not None:
             raise ValueError("give base_rate or next_links, not both")
         check_number("base_rate", base_rate, most=1)
@@ -104,7 +105,7 @@ class Recommender:
         # This is a question about new links, which the score of the next event does not answer.
         scores = fitted.link_scores(*pair)
         curve = fitted.combiner.calibration
-        return scores.new_tensor(probabilities(scores.cpu().numpy(), curve, base_rate))
+        return scores.new_tensor(probabilities(scores.cpu().numpy(), curve, base_rate, of_all))
 
     def recommend(
         self,
@@ -211,8 +212,7 @@ class Recommender:
 
         ``blend["embedding"] * src[u] @ dst[v]`` is the embedding's part of ``score(u, v)``.
         """
-        embedding = self.fitted.embedding
-        return embedding.src.clone(), embedding.dst.clone()
+        return self.fitted.rows("src").clone(), self.fitted.rows("dst").clone()
 
     @property
     def blend(self) -> dict[str, float]:
@@ -245,6 +245,19 @@ class Recommender:
         return self.fitted.log.events.src, self.fitted.log.events.dst
 
     @property
+    def num_parameters(self) -> int:
+        """The embedding's entries and the combiner's. Counts of paths are no parameters."""
+        if model := self._facts():
+            rows = [*model.nodes.values(), model.maps]
+            return sum(map(torch.numel, rows)) + len(model.rules.keys) + model.combiner.size
+        fitted = self.fitted
+        embedding = fitted.pipeline.signals.get("embedding")
+        state = embedding.state if embedding else {}
+        count = sum(state[name].numel() for name in ("embedding.weight", "bias") if name in state)
+        of_events = fitted.next_events.combiner.size if fitted.next_events else 0
+        return count + fitted.combiner.size + of_events
+
+    @property
     def settings(self) -> dict[str, Any]:
         """Everything that the fit chose. ``LinkPredictor(**settings)`` repeats it."""
         return dict(vars((self._facts() or self.fitted).settings))
@@ -258,6 +271,11 @@ class Recommender:
                 "a model of all relations cannot answer this; fit with `edge_type` for one relation"
             )
         return self._fitted
+
+    def size_in_words(self) -> str:
+        """How many links or facts the model knows, among how many nodes."""
+        model = self._facts()
+        return facts.described(model) if model else str(self.links)
 
     def summary(self) -> str:
         """The signals with their weights, what the fit used, and what it left unused."""

@@ -18,6 +18,7 @@ from pyg_jp.scorers.base import Newcomer, Scorer
 from pyg_jp.scorers.factors import Factors, mean_direction
 from pyg_jp.scorers.overlap import Overlap
 from pyg_jp.signals.base import Signal, State, Term
+from pyg_jp.signals.distances import Distances
 from pyg_jp.signals.evidence import SIDES, Change, Evidence
 from pyg_jp.signals.vectors import (
     TESTABLE,
@@ -49,6 +50,8 @@ class Features(Signal):
     #: Of dense vectors. On Cora, 64 loses 3% of recall, and 256 loses .007 of AUC.
     width: int = 128
     hops: int = 2
+    #: Up to this many columns also count as coordinates, in which a pair has a distance.
+    coordinates: int = 8
     #: No path reaches a cold node, so its features count this much more. Such items then get about
     #: their share of the lists, and recall over all items is near its highest.
     cold_sparse: float = 1.75
@@ -86,6 +89,19 @@ class Features(Signal):
         for name, learned in self.state.items():
             yield Term(name, partial(build, learned, evidence), self.prior, optional=True)
 
+    def pair_terms(self, evidence: Evidence) -> Distances | None:
+        """Among one kind of node, for the features that linked nodes have in common."""
+        related = {name: one["vectors"] for name, one in self.state.items() if one.get("related")}
+        if not related:
+            return None
+        coordinates = [np.empty((evidence.links.src.size, 0))]
+        for one in evidence.features:
+            if one.name in related and "spread" in self.state[one.name]:
+                matrix = one.matrix[:, : len(self.state[one.name]["spread"])].toarray()
+                coordinates.append(np.nan_to_num(matrix) / self.state[one.name]["spread"])
+        ordered = {n: x.sorted_indices() if sp.issparse(x) else x for n, x in related.items()}
+        return Distances(ordered, np.hstack(coordinates))
+
     def _learn(self, description: Description, links: Links) -> State:
         vectors = vectors_of(description.matrix, self.max_entries, self.width)
         learned: State = {"sides": list(description.sides), "vectors": vectors}
@@ -93,6 +109,8 @@ class Features(Signal):
             if sp.issparse(vectors):
                 learned["dense"] = narrowed(vectors, self.width)
             learned["related"] = _are_related(_dense(learned), links)
+            if description.kind == "features" and description.matrix.shape[1] <= self.coordinates:
+                learned["spread"] = np.nan_to_num(description.matrix.toarray()).std(0) + 1e-30
         elif sp.issparse(vectors):
             learned["unit"] = self._unit(vectors, links, of_dst="dst" in description.sides)
         return learned

@@ -21,7 +21,7 @@ from pyg_jp.tables.ids import ids_of, joined
 from pyg_jp.tables.missing import without_missing
 from pyg_jp.tables.numbers import floats_of, numbers_of
 from pyg_jp.tables.sources import Source, load
-from pyg_jp.tables.table import Choice, SameNameError, Table, TextOptions, plain
+from pyg_jp.tables.table import Choice, Default, SameNameError, Table, TextOptions, plain
 from pyg_jp.tables.times import times_of
 
 if TYPE_CHECKING:
@@ -110,7 +110,7 @@ def read_edges(
     roles = {"src": src, "dst": dst, "weight": weight, "rating": rating, "time": time}
     given = {role: column for role, column in roles.items() if column is not None}
     given |= {} if relation is None else {"relation": relation}
-    choice = {"src": 0, "dst": 2 if relation == 1 else 1} | given
+    choice = {"src": Default(0), "dst": Default(1)} | given
     by_default = [role for role in choice if role not in given]
     options = TextOptions(sep, header, skip, comments, quotes, encoding)
     _check_options(choice, options, decimal, unrated)
@@ -153,7 +153,7 @@ def read_edges(
     nodes, attrs = with_features(
         nodes, features, keys, encoding, decimal, drop_missing, quotes=quotes
     )
-    ends = tuple(names) if directed and all(names) else ()
+    ends = tuple(names) if kind == "directed" and all(names) else ()
     neutral = None if rating is None else 0.0
     events = Events(
         kind, nodes[0], nodes[-1], torch.from_numpy(index), values, times, ends, neutral

@@ -85,7 +85,9 @@ def read_typed(model: Events, source: Any, **options: Any) -> Data | HeteroData:
     data = read_edges(source, **options, bipartite=is_bipartite, directed=bool(model.ends))
     if is_bipartite and tuple(data.node_types) != ends:
         renamed = dict(zip(data.node_types, ends, strict=True))
-        stores = {renamed[name]: store.to_dict() for name, store in data.node_items()}
+        stores: dict[Any, Any] = {
+            renamed[name]: store.to_dict() for name, store in data.node_items()
+        }
         for (src, name, dst), store in data.edge_items():
             stores[renamed[src], name, renamed[dst]] = store.to_dict()
         data = type(data)(stores)

@@ -105,5 +105,6 @@ def _refuse_categories(table: Table, role: str, numbers: np.ndarray) -> None:
         raise ValueError(
             f"The {role} column {name!r} holds no numbers, but kinds of event or other words: "
             f"{brief(words)}. Give each kind its {role} in a DataFrame, as in "
-            f"frame[{name!r}].map({brief(example)}), or leave out `{role}` to count all rows alike."
+            f"frame[{name!r}].map({brief(example)}), or pass the column as `relation`, so that "
+            "each kind gets a fitted weight."
         )

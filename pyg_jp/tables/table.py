@@ -122,11 +122,17 @@ def advice_on_columns(names: Sequence[object]) -> str:
     return "Choose `src` and `dst`, by name or by position from 0."
 
 
+class Default(int):
+    """A position that was not chosen. It skips the column of relations."""
+
+
 def positions(choice: Choice, names: Sequence[object]) -> dict[str, int]:
     """The position among `names` of each chosen column."""
     roles: dict[int, str] = {}
     for role, column in choice.items():
         position = _position(role, column, names)
+        if isinstance(column, Default) and "relation" in choice:
+            position += position >= _position("relation", choice["relation"], names)
         if position in roles:
             other = roles[position]
             cure = "Choose a different one for each."

@@ -45,7 +45,7 @@ class AddPairFeatures:
         self.names: list[str] = []
 
     def __call__(self, train: Any, *others: Data | HeteroData) -> tuple[Data | HeteroData, ...]:
-        if isinstance(train, tuple | list):  # As `Compose` hands a split on.
+        if isinstance(train, tuple | list):
             return self(*train)
         reading = {name: self.given[name] for name in READING if name in self.given}
         schema, log = decode_first(train, others[0] if others else None, **reading)

@@ -74,7 +74,7 @@ def test_misuse_is_refused(tmp_path):
     with pytest.raises(ValueError, match="one number for each"):
         dataset.evaluate(lambda src, dst: torch.zeros(1), "test")
     with pytest.raises(ValueError, match="Choose from"):
-        OGBLinks("ogbl-biokg", tmp_path)
+        OGBLinks("ogbl-unheard", tmp_path)
 
 
 def test_one_split_file_may_hold_tensors(tmp_path):

@@ -91,9 +91,13 @@ class NextEvent(InTime):
         return scorer.rows(src)[0]
 
     def shares(self, src: int, dst: int) -> list[Share]:
-        terms = self.terms.at(Moments.at(np.array([src]), self.terms.end), np.array([[dst]]))
-        parts = self.combiner.shares(terms).items()
+        parts = self.mean_shares(torch.tensor([src]), torch.tensor([dst])).items()
         return [Share("whole", torch.tensor(value), signal=signal) for signal, value in parts]
+
+    def mean_shares(self, src: Tensor, dst: Tensor) -> dict[str, float]:
+        """Each signal's part of the pairs' mean score."""
+        moments = Moments.at(src.numpy(), self.terms.end)
+        return self.combiner.shares(self.terms.at(moments, dst.numpy()[:, None]))
 
     def _scores(self, moments: Moments, columns: np.ndarray) -> Tensor:
         scores = self.combiner.combined(self.terms.at(moments, columns), columns.shape)

@@ -191,12 +191,11 @@ class EventTerms:
         """The most frequent destinations of the latest events, for moments that lie close."""
         found = np.full((len(moments.src), count), -1)
         cuts = self.counts.cuts(moments)
-        period = sum(cut for _, cut in cuts) // 256
+        seen_events = np.sum([cut for _, cut in cuts], axis=0)
+        period = seen_events // 256
+        span = 100 * count if self.counts.clock.shared else 2**31
         for one in np.unique(period):
-            first = np.flatnonzero(period == one)[
-                sum(cut for _, cut in cuts)[period == one].argmin()
-            ]
-            span = 100 * count if self.counts.clock.shared else 2**31
+            first = np.flatnonzero(period == one)[seen_events[period == one].argmin()]
             seen = [part.dst[max(cut[first] - span, 0) : cut[first]] for part, cut in cuts]
             dst, times = np.unique(np.concatenate(seen)[-span:], return_counts=True)
             best = dst[(-times).argsort(kind="stable")[:count]]
