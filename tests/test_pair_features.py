@@ -17,9 +17,7 @@ from pyg_jp.transforms import AddPairFeatures, LinkSplit
 def test_no_term_tells_a_training_link_of_a_random_graph_from_a_non_link(split):
     torch.manual_seed(0)
     add = AddPairFeatures(4)
-    train, val, test = Compose([split, add])(
-        graphs.from_networkx(nx.gnm_random_graph(300, 2000, 0))
-    )
+    train, val, test = add(*split(graphs.from_networkx(nx.gnm_random_graph(300, 2000, 0))))
     assert [part.edge_label_attr.shape for part in (val, test)] == [
         (len(part.edge_label), len(add.names)) for part in (val, test)
     ]

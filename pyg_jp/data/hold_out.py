@@ -107,7 +107,7 @@ def from_given(held: Links, trained: Links, generator: Generator) -> Sample:
 
 def is_negligible(held: Links, links: Links) -> bool:
     """Whether so few links were held out that a fit need not learn anew when they come back."""
-    return held.num_links < 0.01 * links.num_links
+    return held.num_links < 0.025 * links.num_links
 
 
 def _with_chance(chance: float, count: int, generator: Generator) -> Tensor:

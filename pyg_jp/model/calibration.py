@@ -45,7 +45,9 @@ def calibrate(
     return [middles.tolist(), chances.tolist()]
 
 
-def probabilities(scores: np.ndarray, curve: Curve | None, base_rate: float, of_all: bool) -> np.ndarray:
+def probabilities(
+    scores: np.ndarray, curve: Curve | None, base_rate: float, of_all: bool
+) -> np.ndarray:
     """With `of_all`, the pairs are drawn from all that the graph lacks, as the non-links were.
 
     Those hold the next links already, so a score's ratio of densities needs only the base rate.

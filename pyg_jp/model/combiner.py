@@ -79,7 +79,7 @@ class Combiner:
             row[...] = terms.get(name, 0)
         values = values.flatten(1)
         scores = values.new_tensor(list(self.weights.values())) @ values
-        return (scores if self.network is None else scores + self.network(values.T)).view(shape)
+        return (scores if self.network is None else scores + self.network(values)).view(shape)
 
     def shares(self, terms: Mapping[str, np.ndarray]) -> dict[str, float]:
         """Each signal's part of the mean of `combined`."""
@@ -111,7 +111,7 @@ def _calibrated(examples: Examples, weights: np.ndarray, network: Network | None
     def scores(terms: np.ndarray) -> np.ndarray:
         terms = terms.reshape(len(weights), -1)
         sums = weights.astype(np.float32) @ terms
-        return sums if network is None else sums + network(torch.from_numpy(terms.T)).numpy()
+        return sums if network is None else sums + network(torch.from_numpy(terms)).numpy()
 
     links, non_links = scores(examples.links), scores(examples.non_links)
     negatives = scores(examples.negatives)

@@ -75,8 +75,7 @@ def fit_combiner(pipeline: Pipeline, sample: Sample | None, network: bool) -> Co
     described = both.thinned(weights, KEPT, generator).mapped(inputs)
     padded = np.zeros(len(described.links))
     padded[: len(combiner.summed)] = weights[weights != 0]
-    # A user's own split shows what follows, so its lessons need no shrinking.
-    recipe = Recipe(across=2.0, shrinkage=1.0) if sample.given else Recipe()
+    recipe = Recipe.for_links(evidence.links.kind != "bipartite", sample.given)
     return combiner.with_network(described, padded, seed, recipe)
 
 

@@ -11,8 +11,9 @@ from pyg_jp.signals.embedding import decay
 from pyg_jp.signals.embedding.build import model_of
 from pyg_jp.signals.pipeline import signal_named
 
-#: Later steps learn what is local, which paths already know.
-BLEND_STEPS = 12
+#: Later steps learn what is local, which paths already know. Users and items start from a smooth
+#: embedding, and need fewer than one kind of node does.
+BLEND_STEPS = {"bipartite": 12, "undirected": 16, "directed": 16}
 #: The defaults for a dense graph belong together, and hold only if the user gave no others.
 BESIDE_DENSE = {"embedding_dim", "seed", "steps", "signals", "network", "neighbours", *READING}
 
@@ -37,8 +38,10 @@ def choose(links: Links | None, given: dict[str, Any], validated: bool = False) 
         defaults = {"num_layers": max(round(7 * decay.noise_edge(links)), 2), "init_std": 0.5}
     signals = given.get("signals", Settings.signals)
     if given["method"] == "auto" and "embedding" in signals and "paths" in signals:
-        defaults["max_steps"] = BLEND_STEPS
-        defaults["eval_every"] = BLEND_STEPS // 4
+        steps = BLEND_STEPS[links.kind if links else "bipartite"]
+        defaults |= {"max_steps": steps, "eval_every": steps // 4}
+        if links is not None and links.kind == "bipartite":  # Further layers add nothing to paths.
+            defaults["num_layers"] = min(defaults["num_layers"], 4)
     settings = checked(Settings(**_consistent(defaults, given) | given))
     if links is not None and decay.is_automatic(links, given):
         settings = replace(settings, weight_decay=decay.rounded(decay.suited(links, settings)))

@@ -25,7 +25,7 @@ CHUNK = 2**13
 class Recipe(NamedTuple):
     #: Of each member.
     hidden: int = 16
-    steps: int = 60
+    steps: int = 56
     lr: float = 0.02
     weight_decay: float = 0.5
     #: The sources in one step.
@@ -42,6 +42,12 @@ class Recipe(NamedTuple):
     confidence: float = 1.0
 
     @staticmethod
+    def for_links(one_kind: bool, given: bool) -> Recipe:
+        """One kind of node has twice the terms. A user's own split shows what follows."""
+        recipe = Recipe(16, 100, 0.02, across=1.0, shrinkage=0.85) if one_kind else Recipe()
+        return recipe._replace(across=2.0, shrinkage=1.0) if given else recipe
+
+    @staticmethod
     def for_sources(count: int) -> Recipe:
         """For many terms that a sum cannot join, where the network does most of the work."""
         steps = max(count // 24, 100)
@@ -50,7 +56,7 @@ class Recipe(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Network:
-    """``relu(x first + bias) last + x skip``, with x held to the range that it was fitted on."""
+    """``last relu(first x + bias) + skip x``, with x held to the range that it was fitted on."""
 
     low: Tensor
     high: Tensor
@@ -61,14 +67,13 @@ class Network:
 
     @no_autocast()
     def __call__(self, terms: Tensor) -> Tensor:
-        """From ``[..., terms]``."""
-        rows = terms.reshape(-1, len(self.low))
-        out = rows.new_empty(len(rows))
-        for part, result in zip(rows.split(CHUNK), out.split(CHUNK), strict=True):
-            x = part.clamp(self.low, self.high)
-            hidden = torch.addmm(self.bias, x, self.first).relu_()
-            torch.addmv(x @ self.skip, hidden, self.last, out=result)
-        return out.view(terms.shape[:-1])
+        """From ``[terms, rows]``."""
+        out = terms.new_empty(terms.size(1))
+        for part, result in zip(terms.split(CHUNK, dim=1), out.split(CHUNK), strict=True):
+            x = part.clamp(self.low[:, None], self.high[:, None])
+            hidden = torch.addmm(self.bias[:, None], self.first, x).relu_()
+            torch.addmm(self.skip[None] @ x, self.last[None], hidden, out=result[None])
+        return out
 
 
 @no_autocast()
@@ -145,7 +150,7 @@ class _Members(torch.nn.Module):
         bias = self.first[:, -1] - first @ scale.mean
         skip = self.skip.mean(0)[:-1] / scale.spread
         last = self.last.flatten() / FOLDS
-        return Network(scale.low, scale.high, first.T.contiguous(), bias, last, skip)
+        return Network(scale.low, scale.high, first, bias, last, skip)
 
 
 @dataclass(frozen=True)

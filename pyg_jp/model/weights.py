@@ -24,7 +24,7 @@ LEAST_GAIN, TESTABLE = 4.0, 30
 INDEPENDENT = 5
 #: Pairs of a link and a non-link in the logistic loss.
 COMPARISONS = 20_000
-MAX_ITERATIONS, TOLERANCE = 30, 1e-5
+MAX_ITERATIONS, TOLERANCE = 30, 1e-4
 
 
 def fit_weights(terms: list[Term], examples: Examples, seed: int) -> np.ndarray:

@@ -7,10 +7,12 @@ from typing import Any, Self
 import torch
 from torch import Generator, Tensor
 from torch.optim import Optimizer
+from torch_geometric.data import Data, HeteroData
 from torch_geometric.nn import LightGCN
 from torch_geometric.typing import Adj, OptTensor
 from torch_geometric.utils import is_sparse, to_edge_index
 
+from pyg_jp.nn.batches import LinkBatch
 from pyg_jp.nn.conv import PropagationConv, Step
 from pyg_jp.nn.edges import checked_edges
 from pyg_jp.nn.graph import Graph
@@ -200,7 +202,7 @@ class JustPropagate(LightGCN):
     @torch.no_grad()
     def step(
         self,
-        edge_index: Adj | Graph,
+        edge_index: Adj | Graph | Data | HeteroData,
         neg_edge_index: OptTensor = None,
         *,
         pos_edge_index: OptTensor = None,
@@ -212,12 +214,17 @@ class JustPropagate(LightGCN):
         """Trains for one step, and returns the summed loss, with its decay, from before it.
 
         Args:
-            edge_index: Both directions of every link, or the result of ``prepare``.
+            edge_index: Both directions of every link, or the result of ``prepare``. A batch of
+                ``LinkNeighborLoader`` brings its own edges, links and negatives.
             neg_edge_index: One negative link a column. By default they are sampled.
             pos_edge_index: One supervised link a column. By default, every link of the graph.
             optimizer: Takes the gradient through ``.grad``. By default, the paper's plain step.
             observer: Is shown the kernel and the four substeps.
         """
+        if isinstance(edge_index, Data | HeteroData):
+            if not (pos_edge_index is neg_edge_index is edge_weight is None):
+                raise ValueError("a batch brings its own links; pass it with only an optimizer")
+            edge_index, pos_edge_index, neg_edge_index = LinkBatch.of(edge_index, self.num_src)
         graph = self.prepare(edge_index, edge_weight)
         batch, negatives = self.objective.supervision(
             graph, edge_index, pos_edge_index, neg_edge_index, neg_edge_weight

@@ -62,6 +62,10 @@ class Scorer(ABC):
         every = src.repeat_interleave(columns.size(1))
         return self.pairs(every, columns.flatten()).view(columns.shape)
 
+    def at_best(self, src: Tensor, columns: Tensor, wasted: Tensor, count: int) -> Tensor:
+        """`at`, which may give -inf beyond each row's likely `count` best that are not `wasted`."""
+        return self.at(src, columns)
+
     def top(self, src: Tensor, k: int, mask: Mask) -> tuple[Tensor, Tensor]:
         """Each source's `k` best scores and destinations, best first. -1 fills a short list."""
         return self.exact_top(src, k, mask)

@@ -8,13 +8,13 @@ from pyg_jp.scorers.mask import Mask
 from pyg_jp.scorers.ranking import best_among, completed
 
 #: The sources on which lists from candidates are compared with those from scoring everything.
-SAMPLE = 256
+SAMPLE = 192
 #: The share of their entries that the two must have in common, with room for the sample's noise.
 AGREEMENT = 0.994
 #: Proposing and scoring one candidate takes about as long as this many scores of a whole row.
 COST = 25
 #: Candidates that are held at once.
-CHUNK = 2**21
+CHUNK = 2**19
 
 
 def top_from_candidates(scorer: Scorer, src: Tensor, k: int, mask: Mask) -> tuple[Tensor, Tensor]:
@@ -36,7 +36,7 @@ def top_from_candidates(scorer: Scorer, src: Tensor, k: int, mask: Mask) -> tupl
 def _enough_candidates(scorer: Scorer, src: Tensor, k: int, mask: Mask) -> int | None:
     """The fewest that give a sample of the sources their exact lists, nearly. None is all."""
     count = 2 * max(k, 10)
-    if len(src) < 16 * SAMPLE or COST * count > mask.width or k == 0:
+    if len(src) < 20 * SAMPLE or COST * count > mask.width or k == 0:
         return None
     some = torch.randperm(len(src), generator=torch.Generator().manual_seed(0))[:SAMPLE]
     src, mask = src[some], mask[some]
@@ -54,4 +54,4 @@ def _enough_candidates(scorer: Scorer, src: Tensor, k: int, mask: Mask) -> int |
 def _from_candidates(
     scorer: Scorer, src: Tensor, k: int, count: int, mask: Mask
 ) -> tuple[Tensor, Tensor]:
-    return best_among(scorer, src, scorer.candidates(src, count, mask), k, mask)
+    return best_among(scorer, src, scorer.candidates(src, count, mask), k, mask, count * 4 // 5)

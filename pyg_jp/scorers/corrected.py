@@ -58,6 +58,16 @@ class Corrected(Scorer):
     def candidates(self, src: Tensor, count: int, mask: Mask) -> Tensor:
         return self.blend.candidates(src, count, mask)
 
+    def at_best(self, src: Tensor, columns: Tensor, wasted: Tensor, count: int) -> Tensor:
+        """Only the columns with the highest sums pay for their pair terms and the network."""
+        summed = torch.stack([term.scorer.at(src, columns).cpu() for term in self.blend.terms])
+        sums = torch.tensordot(self._weights, summed, 1).masked_fill_(wasted, -torch.inf)
+        place = sums.topk(min(count, columns.size(1)), sorted=False).indices
+        summed = summed.gather(2, place.expand(len(summed), -1, -1)).flatten(1)
+        pairs = src.repeat_interleave(place.size(1)), columns.gather(1, place).flatten()
+        scores = self._score(list(summed), [terms.pairs(*pairs) for terms in self.pair_terms])
+        return sums.fill_(-torch.inf).scatter_(1, place, scores.cpu().view_as(place))
+
     def row_for(self, newcomer: Newcomer) -> Tensor:
         summed = [term.scorer.row_for(newcomer) for term in self.blend.terms]
         return self._score(summed, [terms.row_for(newcomer) for terms in self.pair_terms])
@@ -79,7 +89,10 @@ class Corrected(Scorer):
         return scores, columns
 
     def _score(self, summed: list[Tensor], described: list[Tensor]) -> Tensor:
-        values = torch.stack([values.cpu().float() for values in summed], dim=1)
-        weights = values.new_tensor([term.weight for term in self.blend.terms])
-        correction = self.network(torch.cat([values[:, : self.inputs], *described], dim=1))
-        return ((values * weights).sum(1) + correction).to(self.device)
+        values = torch.stack([values.cpu().float() for values in summed])
+        inputs = torch.cat([values[: self.inputs], *(terms.T for terms in described)])
+        return (self._weights @ values + self.network(inputs)).to(self.device)
+
+    @property
+    def _weights(self) -> Tensor:
+        return torch.tensor([term.weight for term in self.blend.terms], dtype=torch.float32)

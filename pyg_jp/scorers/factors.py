@@ -14,7 +14,7 @@ from pyg_jp.scorers.base import Newcomer, Scorer
 from pyg_jp.scorers.mask import Mask
 
 #: Of sources, for proposing candidates.
-CLUSTERS = 512
+CLUSTERS = 256
 
 
 class Factors(Scorer):
@@ -43,7 +43,7 @@ class Factors(Scorer):
 
     def candidates(self, src: Tensor, count: int, mask: Mask) -> Tensor:
         """The best of the source's cluster, which all of its sources share."""
-        if len(self.src) < 8 * CLUSTERS:
+        if len(self.src) < 16 * CLUSTERS:
             return super().candidates(src, count, mask)
         centres, cluster = self._clusters
         best = self._best_of_clusters

@@ -35,6 +35,8 @@ class Overlap(Scorer):
         self.right = right.tocsr().astype(np.float32, copy=False)
         self.start, self.by_link = start, by_link
         self.unit = np.float32(1)
+        #: Where the products of many rows are computed. Scores are in main memory all the same.
+        self.products_on = self.device
 
     @staticmethod
     def symmetric(left: sp.csr_array, right: sp.csr_array, start: Start) -> "Overlap":
@@ -64,7 +66,7 @@ class Overlap(Scorer):
         return torch.from_numpy(self._counts(self.left[src.numpy()]).toarray())
 
     def at(self, src: Tensor, columns: Tensor) -> Tensor:
-        counts = products_at(self.left[src.numpy()], self.right, columns.numpy(), self.device)
+        counts = products_at(self.left[src.numpy()], self.right, columns.numpy(), self._device(src))
         return self._squashed(counts / self.unit)
 
     def top(self, src: Tensor, k: int, mask: Mask) -> tuple[Tensor, Tensor]:
@@ -81,7 +83,7 @@ class Overlap(Scorer):
     def _strongest(self, src: Tensor, count: int, mask: Mask) -> tuple[np.ndarray, Tensor]:
         """Each source's largest products, in no order, and their columns or -1."""
         left = self.left[src.numpy()]
-        best = strongest_products(left, self.right, count, mask.hidden, self.device)
+        best = strongest_products(left, self.right, count, mask.hidden, self._device(src))
         products, columns = padded_rows(best, count)
         return products, torch.from_numpy(columns)
 
@@ -112,6 +114,10 @@ class Overlap(Scorer):
         cells.add_(torch.from_numpy(counts.indices), alpha=out.stride(1))
         values = torch.from_numpy(counts.data).mul_(weight)
         out.as_strided((out.numel(),), (1,)).scatter_add_(0, cells.to(out.device), values.to(out))
+
+    def _device(self, src: Tensor) -> torch.device:
+        """A few rows are not worth copying the matrices."""
+        return self.products_on if len(src) >= 1000 else self.device
 
     def _counts(self, left: sp.csr_array) -> sp.csr_array:
         counts = (left * (1 / self.unit)) @ self.right

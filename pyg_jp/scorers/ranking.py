@@ -51,11 +51,12 @@ def _among_own(scorer: Scorer, sources: Tensor, k: int, mask: Mask) -> tuple[Ten
 
 
 def best_among(
-    scorer: Scorer, src: Tensor, columns: Tensor, k: int, mask: Mask
+    scorer: Scorer, src: Tensor, columns: Tensor, k: int, mask: Mask, depth: int | None = None
 ) -> tuple[Tensor, Tensor]:
     """``Scorer.top``, among each source's own row of destinations. Those may repeat, or be -1."""
     columns, wasted = distinct(columns, mask)
-    scores = scorer.at(src, columns).cpu().masked_fill_(wasted, -torch.inf)
+    scores = scorer.at_best(src, columns, wasted, depth or columns.size(1)).cpu()
+    scores = scores.masked_fill_(wasted, -torch.inf)
     scores, place = scores.topk(min(k, columns.size(1)))
     return scores, columns.gather(1, place).masked_fill_(scores == -torch.inf, -1)
 

@@ -7,10 +7,11 @@ from typing import Self
 
 import numpy as np
 import scipy.sparse as sp
+import torch
 
 from pyg_jp.data.hold_out import is_negligible
 from pyg_jp.data.links import Links
-from pyg_jp.ops.csr import one_row, strongest_products
+from pyg_jp.ops.csr import CPU, one_row, strongest_products
 from pyg_jp.ops.rows import inverse, scaled
 from pyg_jp.scorers.base import Newcomer
 from pyg_jp.scorers.overlap import Overlap
@@ -53,11 +54,11 @@ class Paths(Signal):
         return cls(neighbours=settings.neighbours)
 
     def fit(self, evidence: Evidence) -> Self:
-        return self.fitted_on(evidence.links)
+        return self.fitted_on(evidence.links, evidence.device)
 
-    def fitted_on(self, links: Links) -> Self:
+    def fitted_on(self, links: Links, device: torch.device = CPU) -> Self:
         inward, onward = self._hops(links.like_matrix)
-        similar = strongest_products(inward.T.tocsr(), onward, self.neighbours + 1)
+        similar = strongest_products(inward.T.tocsr(), onward, self.neighbours + 1, device=device)
         fitted = self._with(self._sharpened(similar, np.arange(links.dst.size)), links)
         units = {name: overlap.mean_entry() for name, overlap in fitted._overlaps(links)}
         return replace(fitted, state=fitted.state | {"units": units})
@@ -77,7 +78,7 @@ class Paths(Signal):
 
     def terms(self, evidence: Evidence) -> Iterator[Term]:
         for name in self._builders(evidence.links):
-            yield Term(name, partial(self._scorer, name, evidence.links), prior=1.0)
+            yield Term(name, partial(self._scorer, name, evidence), prior=1.0)
 
     def pair_terms(self, evidence: Evidence) -> Neighbourhood | None:
         if self.state["balance"] is None:  # From a file of format version 2.
@@ -123,8 +124,10 @@ class Paths(Signal):
     def _overlaps(self, links: Links) -> Iterator[tuple[str, Overlap]]:
         return ((name, build()) for name, build in self._builders(links).items())
 
-    def _scorer(self, name: str, links: Links) -> Overlap:
-        return self._builders(links)[name]().in_units_of(self.state["units"][name])
+    def _scorer(self, name: str, evidence: Evidence) -> Overlap:
+        overlap = self._builders(evidence.links)[name]().in_units_of(self.state["units"][name])
+        overlap.products_on = evidence.device
+        return overlap
 
     def _three_links(self, links: Links) -> Overlap:
         likes, size = links.like_matrix, links.dst.size

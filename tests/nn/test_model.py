@@ -299,3 +299,28 @@ def test_misuse_is_named():
         model_on(c).recommend(c.edge_index, src_index=torch.tensor([-1]))
     with pytest.raises(ValueError, match="prepare it again"):
         model_on(c).step(Graph(c.edge_index, c.size))
+
+
+@pytest.mark.parametrize("form", ["labels", "triplets", "two types"])
+def test_a_loaders_batch_steps_as_its_links_do(form):
+    """The batch numbers the nodes 3, 0, 4 and 1 from 0, and lists each edge one way."""
+    from torch_geometric.data import Data, HeteroData
+
+    index = torch.tensor
+    batch = Data(edge_index=index([[0, 2, 2], [1, 1, 3]]), n_id=index([3, 0, 4, 1]))
+    if form == "labels":
+        batch.update({"edge_label_index": index([[1, 3], [0, 0]]), "edge_label": index([1.0, 0.0])})
+    elif form == "triplets":
+        batch.update(
+            {"src_index": index([1]), "dst_pos_index": index([0]), "dst_neg_index": index([2])}
+        )
+    else:
+        batch = HeteroData(user={"n_id": index([0, 1])}, item={"n_id": index([1, 2])})
+        labels = {"edge_label_index": index([[0, 1], [0, 0]]), "edge_label": index([1.0, 0.0])}
+        batch["user", "to", "item"].update({"edge_index": index([[0], [0]])} | labels)
+        batch["item", "rev_to", "user"].edge_index = index([[1, 1], [0, 1]])
+    ours, plain = (JustPropagate(5, 4, 2, num_src=2, seed=0) for _ in range(2))
+    edges = index([[0, 0, 1, 3, 4, 4], [3, 4, 4, 0, 0, 1]])
+    negatives = index([[0], [4]] if form == "triplets" else [[1], [3]])
+    assert ours.step(batch) == plain.step(edges, negatives, pos_edge_index=index([[0], [3]]))
+    assert ours.embedding.weight.equal(plain.embedding.weight)

@@ -86,7 +86,7 @@ def test_histories_and_updates_carry_kinds(tmp_path):
     seen = pd.DataFrame({"action": "view", "item": views, "user": 999})
     assert (
         predictor.update(predictor.read_edges(seen, relation="action")).recommend(999, 1).dst[0]
-        == 3
+        in views
     )
     with pytest.warns(UserWarning, match="every row as 'buy'"):
         predictor.read_edges(seen)

@@ -72,7 +72,7 @@ def examples(bend):
 def test_a_network_is_kept_only_where_the_sum_misses_something():
     assert fit_network(examples(0), np.array([2.0, 0]), 0, Recipe()) is None
     network = fit_network(examples(1), np.array([2.0, 0]), 0, Recipe())
-    low, middle, high = network(torch.tensor([[0, -2.0], [0, 0], [0, 2]]))
+    low, middle, high = network(torch.tensor([[0, -2.0], [0, 0], [0, 2]]).T)
     assert min(low, high) > middle + 1
 
 

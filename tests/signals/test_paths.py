@@ -8,6 +8,7 @@ from torch.testing import assert_close
 
 from pyg_jp import LinkPredictor, read_edges
 from pyg_jp.ops import csr
+from pyg_jp.scorers.mask import Mask
 from pyg_jp.signals.paths import Paths
 
 
@@ -67,3 +68,26 @@ def test_work_around_a_hub_stays_linear(bipartite, monkeypatch):
         table = pd.DataFrame(np.concatenate([pairs[pairs[:, 0] != pairs[:, 1]], hub]))
         LinkPredictor(signals=["paths"]).fit(read_edges(table, bipartite=bipartite))
     assert work[-1] < 5.5 * work[0]
+
+
+def test_the_products_for_a_gpu_give_the_same_lists(monkeypatch):
+    data = graphs.tastes(users=1200, items=150)
+    compiled = LinkPredictor(signals="paths").fit(data).recommend()
+    monkeypatch.setattr("pyg_jp.ops.csr._compiled_for", lambda device: False)
+    in_torch = LinkPredictor(signals="paths").fit(data).recommend()
+    assert len(compiled.merge(in_torch, on=["src", "dst"])) > 0.99 * len(compiled)
+
+
+def test_lists_from_candidates_are_those_from_scoring_everything(mirror):
+    lines = (mirror / "citeulike_t/users.dat").read_text().splitlines()
+    rows = [(user, int(item)) for user, line in enumerate(lines) for item in line.split()[1:]]
+    predictor = LinkPredictor().fit(read_edges(pd.DataFrame(rows, columns=["user", "item"])))
+    lists, users = predictor.recommend(k=20), torch.arange(0, len(lines), 20)
+    fitted = predictor.fitted
+    mask = Mask.of(fitted.known.of(users), (len(users), fitted.links.dst.size))
+    least = mask.top_k(fitted.scorer.rows, users, 20)[0][:, -1:]
+    ours = torch.tensor(lists.score.to_numpy()).view(-1, 20)[users]
+    assert (ours >= least - 1e-4).float().mean() >= 0.99
+    assert predictor.score(lists.src, lists.dst).tolist() == pytest.approx(
+        lists.score.tolist(), abs=1e-3
+    )
