@@ -158,8 +158,12 @@ def news_log(events: int, tastes: bool, seed: int = 0) -> pd.DataFrame:
 
 
 def news(_: Path) -> pd.DataFrame:
-    logs = {"no tastes": news_log(40_000, False), "tastes": news_log(40_000, True)}
-    return pd.DataFrame({name: stream(table, [1]).iloc[:, 0] for name, table in logs.items()})
+    """The mean of three generated logs."""
+    columns = {}
+    for name, tastes in (("no tastes", False), ("tastes", True)):
+        runs = [stream(news_log(40_000, tastes, seed), [1]) for seed in range(3)]
+        columns[name] = pd.concat(runs, axis=1).mean(axis=1)
+    return pd.DataFrame(columns)
 
 
 def growth(_: Path) -> dict[str, float]:

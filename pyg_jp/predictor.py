@@ -166,6 +166,12 @@ class LinkPredictor(Recommender):
     def update(self, data: AnyData, steps: int | None = None, *, replace: bool = False) -> Self:
         """Adds links, nodes and features. A small batch is only propagated, until more gather.
 
+        A link without a weight counts as a typical like, and one without a time as the latest. Of a
+        row that equals a known event, only the copies beyond the model's are added. Without times
+        no row is recognised, so a repeated update adds its weights again. A node's new features
+        replace its old ones, and an empty row clears them. Ratings that widen the scale move its
+        middle, unless `neutral_rating` was given.
+
         Args:
             steps: Trains for exactly this many steps, and never fits anew.
             replace: A pair's new weight replaces its old one, in place of adding to it.

@@ -17,6 +17,7 @@ from pathlib import Path
 from unittest import mock
 
 import pytest
+from fastapi.testclient import TestClient
 
 from pyg_jp import cli
 
@@ -28,6 +29,11 @@ SMALLER = {
     "examples/ogb_link.py": """--runs 2 --settings '{"steps": 2}'""",
     "benchmarks/context.py": "--only next",
     "benchmarks/devices.py": "--only LastFM --seeds 1 --devices cpu",
+    "benchmarks/events.py": "--only college",
+    "benchmarks/pairs.py": "--only hits",
+    "benchmarks/relations.py": "--only UMLS",
+    "benchmarks/scaling.py": "--only citation2 --share 0.001",
+    "benchmarks/sweep.py": "--only relations --links 1000 2000",
     "benchmarks/http_load.py": "--seconds 0.05 --replacements 2",
     "benchmarks/ogb_sizes.py": "--only ogbl-collab --share 0.005",
     "benchmarks/peers.py": "--only LastFM",
@@ -49,6 +55,8 @@ def words_of(line):
 
 def run(line):
     match words_of(line):
+        case ["pyg-jp", "serve", *arguments]:
+            return health_of_server(arguments)
         case ["pyg-jp", *arguments] | ["python" | "./run", "-m", "pyg_jp", *arguments]:
             return printed_by(lambda: sys.exit(cli.main(arguments)))
         case ["./run", "-m", "pytest"]:
@@ -78,6 +86,17 @@ def script(path, *arguments):
         output = printed_by(lambda: runpy.run_path(str(ROOT / path), run_name="__main__"))
         assert output, f"{path} printed nothing"
         return output
+
+
+def health_of_server(arguments):
+    """The command runs on any free port, and the app answers once in place of serving."""
+
+    def answer_once(app, _):
+        with TestClient(app) as client:
+            print(client.get("/health").raise_for_status().text)
+
+    with mock.patch("pyg_jp.server.run", answer_once):
+        return printed_by(lambda: sys.exit(cli.main(["serve", *arguments, "--port", "0"])))
 
 
 def hide_test_helpers():

@@ -14,11 +14,15 @@ from pyg_jp.signals.pipeline import signal_named
 #: Later steps learn what is local, which paths already know. Users and items start from a smooth
 #: embedding, and need fewer than one kind of node does.
 BLEND_STEPS = {"bipartite": 12, "undirected": 16, "directed": 16}
+#: Where pairs recur, the rows also tell what is like the latest item, which takes longer to learn.
+EVENT_STEPS = 40
 #: The defaults for a dense graph belong together, and hold only if the user gave no others.
 BESIDE_DENSE = {"embedding_dim", "seed", "steps", "signals", "network", "neighbours", *READING}
 
 
-def choose(links: Links | None, given: dict[str, Any], validated: bool = False) -> Settings:
+def choose(
+    links: Links | None, given: dict[str, Any], validated: bool = False, recurs: bool = False
+) -> Settings:
     """The defaults for these links, under the settings that the user gave."""
     is_free = given.keys() - {"method"} <= BESIDE_DENSE and given.get("method", "auto") == "auto"
     if links is not None and is_free and _is_dense(links):
@@ -38,7 +42,7 @@ def choose(links: Links | None, given: dict[str, Any], validated: bool = False) 
         defaults = {"num_layers": max(round(7 * decay.noise_edge(links)), 2), "init_std": 0.5}
     signals = given.get("signals", Settings.signals)
     if given["method"] == "auto" and "embedding" in signals and "paths" in signals:
-        steps = BLEND_STEPS[links.kind if links else "bipartite"]
+        steps = EVENT_STEPS if recurs else BLEND_STEPS[links.kind if links else "bipartite"]
         defaults |= {"max_steps": steps, "eval_every": steps // 4}
         if links is not None and links.kind == "bipartite":  # Further layers add nothing to paths.
             defaults["num_layers"] = min(defaults["num_layers"], 4)

@@ -19,7 +19,13 @@ from pyg_jp.model.combiner import Combiner
 from pyg_jp.model.combining import fit_combiner
 from pyg_jp.model.defaults import checked, choose
 from pyg_jp.model.fitted import Fitted
-from pyg_jp.model.next_events import fit_next_events, held_out, is_log_of_events
+from pyg_jp.model.next_events import (
+    REPEATS,
+    fit_next_events,
+    held_out,
+    is_log_of_events,
+    repeat_share,
+)
 from pyg_jp.ops.checks import NoLinksError
 from pyg_jp.ops.sharding import Shards
 from pyg_jp.settings import Settings
@@ -163,7 +169,7 @@ def settings_for(log: EventLog, given: dict[str, Any], shards: Shards, validated
         raise NoLinksError("the graph has no positive links to learn from; check edge_index")
     shards.check_same(links.index, links.weight, repr(given))
     memory.check(links, choose(None, given), shards)  # Before anything is built.
-    return choose(links, given, validated)
+    return choose(links, given, validated, recurs=repeat_share(log) >= REPEATS)
 
 
 def settings_like(fitted: Fitted, log: EventLog, given: dict[str, Any]) -> Settings:

@@ -63,6 +63,10 @@ def read_edges(
     column whose ids all end in ".0" is read without it. A spreadsheet's error, such as #N/A, is a
     missing value, and an id that a spreadsheet has rounded is refused.
 
+    A separator is told from the first 100 rows, or from a first line such as "sep=;". A line that
+    begins with # or % is a comment if it is above the header or has another number of cells, but
+    "#python,u1" under a header is a link. A title above a table without a header needs `skip`.
+
     Args:
         source: A DataFrame, an open file or a local path. A file holds delimited text or JSON
             Lines, packed or not, an xlsx sheet or Parquet. A named index counts as the first

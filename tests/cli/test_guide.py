@@ -19,6 +19,7 @@ def test_the_guide_runs_and_says_what_happens():
     assert "Nina Simone" in firsts["recommend model ann"]
     assert re.search("Metallica|Megadeth|Anthrax", firsts["recommend model gus"])
     assert firsts["evaluate model new.csv"].split()[-2:] == ["2", "2"]
+    assert "milk" in firsts["recommend shop ann"]
     assert "Nina Simone" in firsts["python"]
 
 

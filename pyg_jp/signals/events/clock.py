@@ -33,13 +33,11 @@ class Clock:
         assert events.time is not None
         origin = events.time.min().item()
         time = (events.time - origin).double().numpy()
-        src = events.index[0].numpy()
-        order = np.lexsort((time, src))
-        begins = np.diff(src[order], prepend=-1) != 0
-        pauses = np.diff(time[order], prepend=0)[~begins]
-        pauses = pauses[pauses > 0] if pauses.any() else np.ones(1)
-        counts_steps = (time[order][begins] == 0).mean() > 0.9 and (pauses == 1).mean() > 0.9
-        shortest = np.quantile(pauses, 0.25)
+        firsts, pauses = _pauses(events.index[0].numpy(), time)
+        counts_steps = (firsts == 0).mean() > 0.9 and (pauses == 1).mean() > 0.9
+        # A trend shows within some tens of a destination's events.
+        of_trends = 20 * np.median(_pauses(events.index[1].numpy(), time)[1])
+        shortest = min(np.quantile(pauses, 0.25), of_trends)
         scales = np.geomspace(shortest, max(time.max() / 5, 16 * shortest), SCALES)
         return Clock(origin, float(np.median(pauses)), tuple(scales.tolist()), not counts_steps)
 
@@ -51,3 +49,11 @@ class Clock:
     def read(self, time: np.ndarray) -> np.ndarray:
         exact = time.dtype.kind in "iu" and isinstance(self.origin, int)
         return (time.astype(np.int64 if exact else np.float64) - self.origin).astype(np.float64)
+
+
+def _pauses(nodes: np.ndarray, time: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each node's first time, and the pauses between its distinct times, or else one of 1."""
+    order = np.lexsort((time, nodes))
+    begins = np.diff(nodes[order], prepend=-1) != 0
+    pauses = np.diff(time[order], prepend=0)[~begins]
+    return time[order][begins], pauses[pauses > 0] if pauses.any() else np.ones(1)
