@@ -36,8 +36,9 @@ class Recipe(NamedTuple):
     across: float = 0.3
     #: The share of the correction that is kept. Later links differ from held-out ones.
     shrinkage: float = 0.7
-    #: In the test, a link of this rank is worth half as much as the first.
-    depth: float = 10
+    #: In the test, a link of this rank is worth half as much as the first. None tests the loss,
+    #: for where the first few ranks matter, which a sample of the negatives cannot tell.
+    depth: float | None = 10
     #: The gain in the test must be this many standard errors.
     confidence: float = 1.0
 
@@ -51,7 +52,7 @@ class Recipe(NamedTuple):
     def for_sources(count: int) -> Recipe:
         """For many terms that a sum cannot join, where the network does most of the work."""
         steps = max(count // 24, 100)
-        return Recipe(32, steps, 0.01, 0.2, focus=0.1, across=0.1, shrinkage=1.0, depth=2)
+        return Recipe(32, steps, 0.01, 0.2, focus=0.1, across=0.1, shrinkage=1.0, depth=None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,22 +169,22 @@ class _Batch:
 
     def loss(self, members: _Members, recipe: Recipe) -> Tensor:
         links, non_links, negatives = self._parts(self.sums + members(self.x))
-        # A link gets the correction for sampling too. Without it, the network would raise all
-        # that lies below the hard negatives, where few negatives speak against it.
-        among = F.softplus(self._totals(negatives) - links - self.link_log_counts)
+        among = self._surprise(links, negatives)
         across = F.softplus(non_links - links)
         losses = self.weights * among + recipe.across * across
         return losses.masked_fill(self._unseen, 0).sum()
 
-    def gains(self, members: _Members, depth: float) -> Tensor:
+    def gains(self, members: _Members, depth: float | None) -> Tensor:
         """What each source's list gains under the member that has not seen it."""
         before = self._worth(self.sums[None], depth)
         after = self._worth(self.sums + members(self.x), depth)
         gains = self.share * ((after - before) * self._unseen).sum(0)
         return torch.bincount(self.source, gains, len(self.log_counts))
 
-    def _worth(self, scores: Tensor, depth: float) -> Tensor:
+    def _worth(self, scores: Tensor, depth: float | None) -> Tensor:
         links, _, negatives = self._parts(scores)
+        if depth is None:
+            return -self._surprise(links, negatives)
         above = (negatives[:, self.source] - links[..., None]).sign_().add_(1) / 2
         rank = (above * self.log_counts.exp()[self.source]).sum(2)
         return 1 / (1 + rank / depth)
@@ -198,6 +199,11 @@ class _Batch:
         count = len(self.source)
         links, non_links, negatives = scores.split([count, count, self.log_counts.numel()], dim=1)
         return links, non_links, negatives.unflatten(1, self.log_counts.shape)
+
+    def _surprise(self, links: Tensor, negatives: Tensor) -> Tensor:
+        # A link gets the correction for sampling too. Without it, the network would raise all
+        # that lies below the hard negatives, where few negatives speak against it.
+        return F.softplus(self._totals(negatives) - links - self.link_log_counts)
 
     def _totals(self, negatives: Tensor) -> Tensor:
         return (negatives + self.log_counts).logsumexp(2).index_select(1, self.source)
