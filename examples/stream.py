@@ -8,7 +8,7 @@ import argparse
 
 import numpy as np
 import torch
-from torch_geometric.data import TemporalData
+from torch_geometric.data import Data, TemporalData
 
 from pyg_jp import LinkPredictor, read_edges
 from pyg_jp.transforms import LinkSplit
@@ -34,8 +34,8 @@ def on_tgb(options: argparse.Namespace) -> None:
     dataset.load_test_ns()
     # With every node named from the start, those that first appear later can be scored too.
     nodes = int(max(events.src.max(), events.dst.max())) + 1
-    train = events[dataset.train_mask]
-    train.num_nodes = nodes
+    early = events[dataset.train_mask]
+    train = Data(edge_index=early.edge_index, edge_time=early.t, num_nodes=nodes)
     predictor = LinkPredictor(directed=True, next_events=True).fit(train)
     evaluator = Evaluator(name=options.tgb)
 

@@ -34,8 +34,8 @@ from pyg_jp.model.updating import Update
 from pyg_jp.nn.method import Method
 from pyg_jp.ops.checks import NoLinksError, check_choice, check_count
 from pyg_jp.ops.sharding import Shards, checked_device
-from pyg_jp.serving import facts
 from pyg_jp.serving.evaluate import as_before, baseline_of, report_of, result_of, shares_held
+from pyg_jp.serving.evaluate_facts import evaluate_facts
 from pyg_jp.serving.recommender import PathLike, Recommender, read_checkpoint
 from pyg_jp.serving.streams import replayed
 from pyg_jp.settings import READING, checked_names, takes_settings
@@ -285,7 +285,7 @@ class LinkPredictor(Recommender):
         if model := self._facts(**{name: value or None for name, value in refused.items()}):
             others = [decode_edges(one) for one in (split, exclude) if one is not None]
             held = decode_facts(split, "test")
-            return facts.evaluate(model, held, others, ks, max_sources, intervals, by_relation)
+            return evaluate_facts(model, held, others, ks, max_sources, intervals, by_relation)
         fitted, every = self.fitted, RULES if known or stream else BASELINES
         names = every if baselines is True else baselines or ()
         if stream is not None:

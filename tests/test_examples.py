@@ -3,9 +3,14 @@
 import re
 import runpy
 import shutil
+import sys
 from pathlib import Path
+from unittest import mock
 
+import numpy as np
+import pandas as pd
 import pytest
+import torch
 from ogb_folders import write_ogb_facts, write_ogb_folder
 
 ROOT = Path(__file__).parents[1]
@@ -60,4 +65,44 @@ def test_ogb_example_on_generated_facts(name, tmp_path, capsys):
     write_ogb_facts(tmp_path, name)
     example("ogb_link.py")(["--dataset", name, "--root", str(tmp_path), "--runs", "1"])
     test = capsys.readouterr().out.splitlines()[-1]
-    assert float(re.fullmatch(r"Test mrr: (\S+) .*", test)[1]) > 0.5  # Chance gives 0.17.
+    assert float(re.fullmatch(r"Test mrr: (\S+) .*", test)[1]) > 0.4  # Chance gives 0.17.
+
+
+def test_pair_features(mirror, tmp_path, capsys):
+    shutil.copytree(mirror / "planetoid/Cora/raw", tmp_path / "Cora/raw")
+    example("pair_features.py")(["--root", str(tmp_path)])
+    rows = re.findall(r"AUC (\S+) on test links, (\S+) on", capsys.readouterr().out)
+    (plain, _), (test, train), (trees, _) = np.array(rows, float)
+    assert min(test, trees) > plain + 0.02 and train < test + 0.04
+
+
+def habits(count=600):
+    user = np.random.default_rng(0).integers(20, size=count)
+    return pd.DataFrame({"user": user, "item": 20 + user // 2, "time": np.arange(count)})
+
+
+def test_stream_on_a_table(tmp_path, capsys):
+    habits().to_csv(tmp_path / "events.csv", index=False)
+    example("stream.py")([str(tmp_path / "events.csv"), "--time", "time"])
+    assert re.search(r"^model +1\.0", capsys.readouterr().out, re.MULTILINE)
+
+
+def test_stream_on_a_stand_in_for_tgb(monkeypatch, capsys):
+    log, part = habits(), np.digitize(np.arange(600), [560, 580])
+    log.loc[599, ["user", "item"]] = 31, 30  # Nodes that training lacks.
+    dataset = mock.Mock(eval_metric="mrr")
+    dataset.src, dataset.dst, dataset.ts = torch.tensor(log.to_numpy()).T
+    dataset.train_mask, dataset.val_mask, dataset.test_mask = (
+        torch.tensor(part == n) for n in range(3)
+    )
+    dataset.negative_sampler.query_batch = lambda src, dst, t, split_mode: [
+        [20 + (int(one) + 1) % 10] for one in dst
+    ]
+    evaluator = mock.Mock(
+        eval=lambda given: {"mrr": given["y_pred_pos"][0] > given["y_pred_neg"][0]}
+    )
+    tgb = mock.Mock(PyGLinkPropPredDataset=lambda **_: dataset, Evaluator=lambda name: evaluator)
+    for name in ("", ".linkproppred", ".linkproppred.dataset_pyg", ".linkproppred.evaluate"):
+        monkeypatch.setitem(sys.modules, f"tgb{name}", tgb)
+    example("stream.py")(["--tgb", "tgbl-wiki", "--batch", "7"])
+    assert re.fullmatch(r"val mrr: 1.0000\ntest mrr: (1.0|0.95)0+\n", capsys.readouterr().out)

@@ -43,7 +43,7 @@ def choose(
     signals = given.get("signals", Settings.signals)
     if given["method"] == "auto" and "embedding" in signals and "paths" in signals:
         steps = EVENT_STEPS if recurs else BLEND_STEPS[links.kind if links else "bipartite"]
-        defaults |= {"max_steps": steps, "eval_every": steps // 4}
+        defaults |= {"max_steps": steps, "eval_every": steps // 6}
         if links is not None and links.kind == "bipartite":  # Further layers add nothing to paths.
             defaults["num_layers"] = min(defaults["num_layers"], 4)
     settings = checked(Settings(**_consistent(defaults, given) | given))

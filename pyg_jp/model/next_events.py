@@ -21,6 +21,8 @@ from pyg_jp.signals.events.terms import EventTerms, Settled, matrix_of
 REPEATS, TURNOVER = 0.05, 0.3
 #: The share of the log that is replayed, and the most events of it that are learned from.
 SHARE, EVENTS = 0.15, 24_000
+#: The share of those that are described as if their source were new.
+NEWCOMERS = 0.15
 #: The weights where there are too few events to learn them.
 PRIORS = {"links/score": 0.5, "repeats/count": 1.5, "repeats/recency": 0.2, "trend/count": 0.2}
 PRIORS |= {"repeats/few steps": 1.0, "follows/next last step": 0.3, "trend/scale 3": 0.5}
@@ -128,6 +130,12 @@ def _examples(
     proposed = terms.candidates(moments, 24)
     columns, log_counts = with_random([proposed], mask, generator)
     is_hard = (proposed.numpy()[slot] == dst[:, None]).any(1)
-    negatives = matrix_of(terms.at(moments, columns.numpy()), columns.shape)
+    found = terms.at(moments, columns.numpy())
+    negatives = matrix_of(found, columns.shape)
     links = matrix_of(terms.at(moments.select(slot), dst[:, None]), (len(dst), 1))[..., 0]
+    # Some sources play newcomers, of whom the other signals know nothing, as a history's is.
+    is_new = (torch.rand(count, generator=generator) < NEWCOMERS).numpy()
+    for row, name in enumerate(found):
+        if name.startswith("links/") or name == "taste/audience":
+            negatives[row, is_new], links[row, is_new[slot]] = 0, 0
     return Examples.of_queries(links, slot, negatives, log_counts, is_hard, width)

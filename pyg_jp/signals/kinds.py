@@ -128,11 +128,13 @@ def _own_pairs(matrix: sp.csr_array, start: partial) -> Overlap:
 
 
 def _paths(links: Links, matrix: sp.csr_array, learned: dict, start: partial) -> Overlap:
-    def mean(newcomer: Newcomer) -> sp.csr_array:
-        return _of_sum_one(start(newcomer))
-
     build = Overlap.symmetric if links.kind == "undirected" else Overlap
-    return build(_of_sum_one(matrix), learned["similar"], mean).in_units_of(learned["unit"])
+    overlap = build(_of_sum_one(matrix), learned["similar"], partial(_mean, start))
+    return overlap.in_units_of(learned["unit"])
+
+
+def _mean(start: partial, newcomer: Newcomer) -> sp.csr_array:
+    return _of_sum_one(start(newcomer))
 
 
 def _of_sum_one(rows: sp.csr_array) -> sp.csr_array:

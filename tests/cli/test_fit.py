@@ -1,11 +1,14 @@
 import itertools
 from pathlib import Path
 
+import graphs
+import numpy as np
 import pandas as pd
 import pytest
 import torch
 
 from pyg_jp import LinkPredictor, read_edges
+from pyg_jp.data import hold_out
 from pyg_jp.data.pyg.edges import links_of
 from pyg_jp.model import tuning
 from pyg_jp.signals.embedding.loop import Run, Validation
@@ -127,3 +130,16 @@ def test_quality_by_time_is_measured_without_later_plays(frame, run, monkeypatch
 def test_a_self_loop_is_warned_of_once(frame, run):
     pd.concat([frame, frame[:1].assign(artist="u0")]).to_csv("plays.csv", index=False)
     assert run(f"{FIT} -o out --no-bipartite").err.count("self-loop") == 1
+
+
+@pytest.mark.parametrize("split", ["", "--split random"])
+def test_the_measured_model_is_fitted_as_the_saved_one_is(run, monkeypatch, split):
+    plays = graphs.plays(users=150, items=90)
+    plays.assign(day=np.random.default_rng(0).permutation(len(plays))).to_csv("t.csv", index=False)
+    real, latest = hold_out.for_combiner, []
+    monkeypatch.setattr(hold_out, "for_combiner", lambda *a: latest.append(a[1]) or real(*a))
+    result = run(f"fit t.csv --time day -o model --intervals --plot a.svg --format jsonl {split}")
+    assert latest == [True, True]
+    assert [row["scorer"] for row in result.rows] == ["model", "popularity", "difference"]
+    assert result.rows[2]["recall@20_low"] > 0 and "<svg" in Path("a.svg").read_text()
+    assert ".png" in run("fit t.csv -o model --plot a.txt", 1).err

@@ -100,6 +100,9 @@ def test_a_reverse_pair_leaks_unless_directed():
 def test_a_later_repeat_is_no_leak():
     data = ring(time=torch.full((80,), 5), edge_label_index=RING[:, :1])
     data.edge_label_time = torch.tensor([6])
+    with pytest.raises(ValueError, match="known=True"):
+        held_out(data, training_links(data))
+    data.neg_dst = torch.tensor([[7, 9]])
     assert held_out(data, training_links(data)).links.num_links == 1
     data.edge_label_time = torch.tensor([5])
     with pytest.raises(ValueError, match="leaks"):

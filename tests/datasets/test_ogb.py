@@ -91,8 +91,8 @@ def test_memory_is_checked_before_parsing(tmp_path, monkeypatch):
     np.savetxt(folder / "raw/num-node-list.csv.gz", [2_927_963], fmt="%d")
     np.savetxt(folder / "raw/num-edge-list.csv.gz", [30_387_995], fmt="%d")
     (folder / "split/time/train.pt").write_text("Parsing this would fail.")
-    monkeypatch.setattr(memory, "free_memory", lambda: 16 * 10**9)
-    with pytest.raises(MemoryError, match=r"fit needs about 2\d\.\d GB"):
+    monkeypatch.setattr(memory, "free_memory", lambda: 8 * 10**9)
+    with pytest.raises(MemoryError, match=r"fit needs about 1\d\.\d GB"):
         OGBLinks("citation2", tmp_path, settings={})
     monkeypatch.setattr(machine, "free_memory", lambda: 1000)
     with pytest.raises(MemoryError, match="opening ogbl-citation2"):

@@ -52,3 +52,18 @@ def test_with_many_items_the_slow_sparse_products_stay_below_the_models_work(wor
     monkeypatch.setattr(baselines, "CHUNK", ITEMS**2 // 2)  # Too many to join them in advance.
     sparse, dense, model = work(1000)
     assert 0 < sparse < model and 0 < dense < 2 * model
+
+
+def test_on_a_large_graph_no_baseline_scores_whole_rows(monkeypatch):
+    chance = np.arange(1, 3001) ** -0.8
+    items = np.random.default_rng(0).choice(3000, 60_000, p=chance / chance.sum())
+    plays = pd.DataFrame({"user": np.arange(3000).repeat(20), "item": items})
+    train, _, test = LinkSplit(0.0, 0.1)(read_edges(plays))
+    predictor = LinkPredictor(signals="popularity").fit(train)
+    with monkeypatch.context() as patch:
+        patch.setattr(baselines, "EXACT", 2**62)
+        exact = predictor.evaluate(test, baselines=True)["recall@20"]
+    monkeypatch.delattr(baselines.Baseline, "_walk")
+    assert predictor.evaluate(test, baselines=True)["recall@20"].tolist() == pytest.approx(
+        exact.tolist(), rel=0.02
+    )

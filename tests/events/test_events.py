@@ -125,7 +125,7 @@ def test_an_event_is_ranked_among_its_own_negatives():
     src, dst, time = (torch.tensor(LOG[name].to_numpy()) for name in LOG)
     events = TemporalData(src, dst + 100, time)
     predictor, later = LinkPredictor().fit(events[:CUT]), events[CUT : CUT + 20]
-    later.neg_dst = torch.randint(100, 145, (20, 6), generator=torch.Generator().manual_seed(0))
+    later.neg_dst = 100 + (later.dst[:, None] - 100 + torch.tensor([1, 2, 9, 20, 43, 44])) % 45
     asked = zip(later.src, torch.cat([later.dst[:, None], later.neg_dst], 1), later.t, strict=True)
     scores = torch.stack([predictor.score(*one) for one in asked])
     ranks = 1 + ((scores[:, 1:] - scores[:, :1]).sign() + 1).sum(1) / 2
@@ -171,11 +171,11 @@ def test_repeats_count_as_hits():
             model().evaluate(graph(LOG[CUT - 50 :]), **options)
 
 
-@pytest.mark.parametrize("unit", [1, 10**9])
-def test_the_unit_of_time_changes_nothing_and_a_date_is_a_time(unit):
-    predictor = LinkPredictor().fit(graph(LOG[:CUT].assign(time=LOG.time[:CUT] * unit)))
-    ours = predictor.score(3, range(45), time="2023-11-16T12:00:00")
-    assert_close(ours, model().score(3, range(45), time=1_700_136_000), atol=0.05, rtol=0)
+def test_the_unit_of_time_changes_nothing_and_a_date_is_a_time():
+    logs = (graph(LOG[:CUT].assign(time=LOG.time[:CUT] * unit)) for unit in (1, 10**9))
+    seconds, nanoseconds = (LinkPredictor(network=False).fit(log) for log in logs)
+    ours = nanoseconds.score(3, range(45), time="2023-11-16T12:00:00")
+    assert_close(ours, seconds.score(3, range(45), time=1_700_136_000), atol=0.05, rtol=0)
 
 
 def test_baskets_without_dates():

@@ -60,7 +60,7 @@ def test_ties_come_in_the_models_own_order():
 
 def test_only_given_keywords_are_passed_on(model):
     recommend = mock.Mock(return_value=pd.DataFrame())
-    loaded = SimpleNamespace(recommender=SimpleNamespace(links=model.links, recommend=recommend))
+    loaded = SimpleNamespace(recommender=SimpleNamespace(ends=model.ends, recommend=recommend))
     Recommend.model_validate({"features": '{"age": 30}'}, context=set()).answer(loaded)
     assert recommend.call_args.kwargs == {"features": {"age": 30}, "k": 10}
     Recommend.model_validate({"dst": "i1", "k": "3"}, context=set()).answer(loaded)

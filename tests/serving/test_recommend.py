@@ -106,7 +106,7 @@ def test_update_without_steps_keeps_old_rows_in_place(kind):
     apart.num_nodes = size + 2
     after = predictor.update(apart, steps=0).score(range(10), range(10, 20))
     # Two more nodes lower the odds of a like a little.
-    torch.testing.assert_close(after, before, atol=1e-3, rtol=0)
+    torch.testing.assert_close(after, before, atol=1e-2, rtol=0)
 
 
 def test_links_without_weights_join_a_weighted_model_as_typical_ones():

@@ -133,7 +133,8 @@ def test_the_fit_ends_on_every_link_and_in_one_run(monkeypatch):
 def test_with_val_nothing_more_is_held_out_and_paths_need_no_training():
     train, val, _ = LinkSplit(0.2, 0.0)(graphs.tastes())
     blend, alone = (
-        LinkPredictor(steps=5, signals=signals).fit(train, val) for signals in ("auto", "embedding")
+        LinkPredictor(steps=5, signals=signals, num_layers=3, eval_every=5).fit(train, val)
+        for signals in ("auto", "embedding")
     )
     assert_close(blend.get_embedding(), alone.get_embedding())
     assert alone.blend == {"embedding": 1.0}

@@ -15,7 +15,11 @@ from pyg_jp.signals.base import SIGNALS, Signal, Term
 from pyg_jp.transforms import LinkSplit
 
 CASES = [(name, kind) for name in ("auto", *SIGNALS) for kind in graphs.KINDS]
-CASES = [(name, kind) for name, kind in CASES if name != "relations" or kind == "bipartite"]
+CASES = [
+    (name, kind)
+    for name, kind in CASES
+    if name not in ("relations", "kinds") or kind == "bipartite"
+]
 every_signal = pytest.mark.parametrize(("name", "kind"), CASES)
 
 
@@ -28,6 +32,8 @@ def with_everything(data):
         store.x = noise / 9 + torch.stack([nodes // 40, nodes // 50, nodes % 2, nodes // 80], 1)
     if len(data.node_stores) == 2:
         items = torch.arange(45)
+        views = torch.arange(600)
+        data["user", "views", "item"].edge_index = torch.stack([views % 60, views * 7 % 45])
         data["item", "has", "tag"].edge_index = torch.stack([items, items % 9])
     return data
 

@@ -134,7 +134,7 @@ def test_a_second_relation_does_not_leak_held_out_links(way):
     assert not torch.isin(held[0] * 200 + held[1], left[0] * 200 + left[1]).any()
     train[way].edge_index = data[way].edge_index  # As another tool's split would leave it.
     predictor = LinkPredictor(edge_type="to").fit(train)
-    assert predictor.evaluate(test)["auc"] < 0.55 and "relations" in predictor.blend
+    assert predictor.evaluate(test)["auc"] < 0.55 and "a copy of the links" in predictor.summary()
 
 
 def test_a_split_by_time_cuts_side_relations_too():

@@ -98,7 +98,7 @@ def _of_split(graph: Standard, edges: Links, trained: Links, quiet: bool) -> Hel
     cure = "Fit on the training part of the same split, such as one call of `LinkSplit` returns."
     _refuse_leak(links, trained, "the training links", cure)
     repeated = trained.contains(links.index) | known.contains(links.index)
-    if repeated.any() and own is None:  # Its time has shown that it is no leak.
+    if repeated.any() and negatives.numel() == 0:  # No list could hold it, though it is no leak.
         links = _without_repeats(links, repeated, quiet)
     # The edges of a loader's batch are only some of the links that the model knows.
     if not known.contains(trained.index).all():
