@@ -180,8 +180,9 @@ def growth(_: Path) -> dict[str, float]:
     return {"100,000 events": small, "1,000,000 events": large, "ratio": large / small}
 
 
-PARTS = {"Wikipedia": wikipedia, "college": college, "Ta-Feng": baskets, "Diginetica": sessions}
-PARTS |= {"news": news, "growth": growth}
+LOGS = {"Wikipedia": wikipedia, "college": college, "Ta-Feng": baskets, "Diginetica": sessions}
+LOGS |= {"news": news}
+PARTS = LOGS | {"growth": growth}
 
 if __name__ == "__main__":
     options = parser(__doc__, PARTS).parse_args()

@@ -1,7 +1,7 @@
 """The default beside every simple method, by Recall@20 and by AUC, on real and generated graphs.
 
 With --validation, the splits and seeds are other ones, and no test link is read. Choose defaults
-on those.
+on those. The logs of events follow the graphs, each beside its simple rules.
 """
 
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 import torch
 from common import parser, show, timed
+from events import LOGS
 from graphs import CUTOFFS, DIRECTED, GRAPHS, REAL, split
 from simple import ItemFilter
 
@@ -69,14 +70,9 @@ def verdict(table: pd.DataFrame) -> pd.DataFrame:
     return result.assign(ratio=ratio, within=(ratio >= 0.98) & (gain >= -0.003))
 
 
-def main() -> None:
-    arguments = parser(__doc__, GRAPHS)
-    arguments.add_argument("--seeds", type=int, default=3)
-    arguments.add_argument("--validation", action="store_true", help="read no test link")
-    arguments.add_argument("--ours", action="store_true", help="leave the simple methods out")
-    arguments.add_argument("--noise", action="store_true", help="give every node random features")
-    options, rows = arguments.parse_args(), {}
-    for name in options.only:
+def survey_graphs(names: list[str], options: Any) -> None:
+    rows = {}
+    for name in names:
         runs = [measure(name, Path(options.root), seed, options) for seed in range(options.seeds)]
         rows[name] = pd.DataFrame(runs).mean()
         print(name, *(f"{' '.join(key)} {v:.4f}," for key, v in rows[name].items()), flush=True)
@@ -91,6 +87,22 @@ def main() -> None:
             "without the directed": real[~real.index.isin(DIRECTED)].mean(),
         }
         show("Our recall over the best simple method's, on the real graphs", means)
+
+
+def main() -> None:
+    arguments = parser(__doc__, GRAPHS | LOGS)
+    arguments.add_argument("--seeds", type=int, default=3)
+    arguments.add_argument("--validation", action="store_true", help="read no test link")
+    arguments.add_argument("--ours", action="store_true", help="leave the simple methods out")
+    arguments.add_argument("--noise", action="store_true", help="give every node random features")
+    options = arguments.parse_args()
+    if names := [name for name in options.only if name in GRAPHS]:
+        survey_graphs(names, options)
+    if options.validation or options.ours or options.noise:
+        return  # These are for graphs alone.
+    for name in options.only:
+        if name in LOGS:
+            show(name, LOGS[name](Path(options.root)))
 
 
 if __name__ == "__main__":

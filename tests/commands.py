@@ -41,6 +41,8 @@ SMALLER = {
     "benchmarks/serving.py": "--only answers",
     "benchmarks/survey.py": "--seeds 1 --only LastFM",
 }
+#: These start processes that import them.
+WITH_CHILDREN = {"benchmarks/ogb_sizes.py", "benchmarks/scaling.py"}
 #: pip finds the project's needs installed already.
 OFFLINE = {"PIP_NO_INDEX": "1", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
 
@@ -65,7 +67,7 @@ def run(line):
             return make_environment(folder)
         case [".venv/Scripts/python", *arguments]:
             return in_environment(".venv", arguments)
-        case ["python", "benchmarks/ogb_sizes.py" as path, *arguments]:  # Its children import it.
+        case ["python", path, *arguments] if path in WITH_CHILDREN:
             return output_of([sys.executable, ROOT / path, *arguments, *SMALLER[path].split()])
         case ["python" | "./run", path, *arguments] if path.endswith(".py"):
             return script(path, *arguments)

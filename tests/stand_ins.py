@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import pickle
+from pathlib import Path
 
 import numpy as np
 from ogb_folders import write_ogb_folder
@@ -32,16 +34,38 @@ def write_mirror(root, monkeypatch):
         monkeypatch.setattr(dataset, "num_users", USERS)
         monkeypatch.setattr(dataset, "num_items", ITEMS)
     write(root / "beauty/sequences.txt", rows(lists))
+    messages = [(user, item, n) for n, (user, item) in enumerate(rng.integers(20, size=(300, 2)))]
+    write(root / "networks/college_messages.txt", lines(messages))
+    for name, part in (("train", train), ("valid", val), ("test", test)):
+        facts = [(f"u{u}", f"r{item % 2}", f"i{item}") for u, own in enumerate(part) for item in own]
+        write(root / f"umls/{name}.txt", lines(facts, "\t"))
+    for name in ("Cora", "CiteSeer"):
+        write_planetoid(root / "planetoid" / name / "raw" / f"ind.{name.lower()}", rng)
     write_ogb_folder(root, "ogbl-ddi")
     monkeypatch.setenv("PYG_JP_DATA_MIRROR", str(root))
 
 
+def write_planetoid(stem, rng, nodes=600):
+    """PyG takes the first 10 nodes for training, 500 for validation, and the last 10 for tests."""
+    write(Path(f"{stem}.test.index"), lines([n] for n in range(nodes - 10, nodes)))
+    topics = np.eye(3, dtype=np.float32)[np.arange(nodes) % 3]
+    files = {"graph": {n: [(n + 3 * int(rng.integers(1, 9))) % nodes] for n in range(nodes)}}
+    for prefix, part in (("", topics[:10]), ("all", topics[:-10]), ("t", topics[-10:])):
+        files |= {f"{prefix}x": part, f"{prefix}y": part}
+    for suffix, content in files.items():
+        Path(f"{stem}.{suffix}").write_bytes(pickle.dumps(content))
+
+
+def lines(table, separator=" "):
+    return "".join(f"{separator.join(map(str, row))}\n" for row in table)
+
+
 def triples(lists):
-    return "".join(f"{u + 1} {item + 1} 1\n" for u, own in enumerate(lists) for item in own)
+    return lines((u + 1, item + 1, 1) for u, own in enumerate(lists) for item in own)
 
 
 def rows(lists):
-    return "".join(f"{user} {' '.join(map(str, own))}\n" for user, own in enumerate(lists))
+    return lines((user, *own) for user, own in enumerate(lists))
 
 
 def write(path, text):
