@@ -17,6 +17,7 @@ from pyg_jp.ops.sharding import Shards
 from pyg_jp.scorers.blend import Blend, Weighted
 from pyg_jp.scorers.corrected import Corrected
 from pyg_jp.signals.base import Term
+from pyg_jp.signals.evidence import SIDES, Evidence
 from pyg_jp.signals.pipeline import Pipeline
 
 if TYPE_CHECKING:
@@ -30,6 +31,9 @@ class Combiner:
     calibration: Curve | None = None
     #: It reads the terms that have a weight, in their order, and then the pair terms.
     network: Network | None = None
+    #: The most that a network which never saw a cold node adds at one. It would take such a node
+    #: for one that has lost a link to the hold-out, and fill the lists with them.
+    cold_limit: float | None = None
 
     @staticmethod
     def of_priors(terms: Mapping[str, Term]) -> Combiner:
@@ -104,7 +108,15 @@ class Combiner:
         pair_terms = list(pipeline.pair_terms().values())
         if len(parts) + sum(len(one.names) for one in pair_terms) != len(self.network.low):
             return blend  # An update has taken a term away, or brought one.
-        return Corrected(blend, len(parts), pair_terms, self.network)
+        return Corrected(blend, len(parts), pair_terms, self.network, self._limits(evidence))
+
+    def _limits(self, evidence: Evidence) -> tuple[Tensor, Tensor] | None:
+        src, dst = (evidence.is_cold(side) for side in SIDES)
+        if self.cold_limit is None or not dst.any():
+            return None
+        src = src & (evidence.links.kind == "undirected")  # Only symmetry needs it there.
+        limit = torch.tensor(self.cold_limit, dtype=torch.float32)
+        return limit.where(torch.tensor(src), torch.inf), limit.where(torch.tensor(dst), torch.inf)
 
 
 def _calibrated(examples: Examples, weights: np.ndarray, network: Network | None) -> Curve | None:

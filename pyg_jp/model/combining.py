@@ -15,6 +15,7 @@ from pyg_jp.model.combiner import Combiner
 from pyg_jp.model.examples import NOTHING, RANDOM, Examples
 from pyg_jp.model.network import Recipe
 from pyg_jp.ops.sharding import Shards
+from pyg_jp.ops.threads import one_blas_thread
 from pyg_jp.scorers.base import Scorer
 from pyg_jp.scorers.mask import Mask
 from pyg_jp.scorers.overlap import Overlap
@@ -33,6 +34,7 @@ PAIRS = 10_000
 PART = 1200
 
 
+@one_blas_thread()
 def fit_combiner(pipeline: Pipeline, sample: Sample | None, network: bool) -> Combiner:
     terms, evidence = pipeline.terms, pipeline.evidence
     if not terms:
@@ -76,9 +78,14 @@ def fit_combiner(pipeline: Pipeline, sample: Sample | None, network: bool) -> Co
     padded = np.zeros(len(described.links))
     padded[: len(combiner.summed)] = weights[weights != 0]
     recipe = Recipe.for_links(evidence.links.kind != "bipartite", sample.given)
-    return combiner.with_network(described, padded, seed, recipe)
+    combiner = combiner.with_network(described, padded, seed, recipe)
+    if combiner.network is None or sample.given:
+        return combiner
+    usual = combiner.network(torch.from_numpy(described.links)).mean()
+    return replace(combiner, cold_limit=float(usual))
 
 
+@one_blas_thread()
 def fit_from_parts(
     priors: dict[str, float],
     examples: Callable[[slice], Examples],

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from typing import TypeVar
 
@@ -24,6 +25,13 @@ def in_threads(work: Callable[[Piece], Result], pieces: Sequence[Piece]) -> Iter
         return
     with ThreadPoolExecutor(threads, initializer=_keep_to_one_core) as pool:
         yield from pool.map(work, pieces)
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """For small NumPy products between torch's. Idle BLAS threads spin, and starve those."""
+    with _libraries().limit(limits=1, user_api="blas"):
+        yield
 
 
 def _keep_to_one_core() -> None:

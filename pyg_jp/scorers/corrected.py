@@ -23,6 +23,8 @@ class Corrected(Scorer):
     inputs: int
     pair_terms: list[PairTerms]
     network: Callable[[Tensor], Tensor]
+    #: The most that the network may add at each node. A pair has the lower of its ends' limits.
+    limits: tuple[Tensor, Tensor] | None = None
 
     def __post_init__(self) -> None:
         self.device = self.blend.device
@@ -34,7 +36,7 @@ class Corrected(Scorer):
         scores = []
         for u, v in zip(src.cpu().split(CHUNK), dst.cpu().split(CHUNK), strict=True):
             summed = [term.scorer.pairs(u, v) for term in self.blend.terms]
-            scores.append(self._score(summed, [terms.pairs(u, v) for terms in self.pair_terms]))
+            scores.append(self._of_pairs(summed, u, v))
         return torch.cat(scores)
 
     def rows(self, src: Tensor) -> Tensor:
@@ -45,8 +47,7 @@ class Corrected(Scorer):
         height, scores = CHUNK // max(width, 1) + 1, []
         for u, v in zip(src.split(height), columns.split(height), strict=True):
             summed = [term.scorer.at(u, v).flatten() for term in self.blend.terms]
-            pairs = u.repeat_interleave(width), v.flatten()
-            scores.append(self._score(summed, [terms.pairs(*pairs) for terms in self.pair_terms]))
+            scores.append(self._of_pairs(summed, u.repeat_interleave(width), v.flatten()))
         return torch.cat(scores).view(columns.shape)
 
     def top(self, src: Tensor, k: int, mask: Mask) -> tuple[Tensor, Tensor]:
@@ -65,12 +66,13 @@ class Corrected(Scorer):
         place = sums.topk(min(count, columns.size(1)), sorted=False).indices
         summed = summed.gather(2, place.expand(len(summed), -1, -1)).flatten(1)
         pairs = src.repeat_interleave(place.size(1)), columns.gather(1, place).flatten()
-        scores = self._score(list(summed), [terms.pairs(*pairs) for terms in self.pair_terms])
+        scores = self._of_pairs(list(summed), *pairs)
         return sums.fill_(-torch.inf).scatter_(1, place, scores.cpu().view_as(place))
 
     def row_for(self, newcomer: Newcomer) -> Tensor:
         summed = [term.scorer.row_for(newcomer) for term in self.blend.terms]
-        return self._score(summed, [terms.row_for(newcomer) for terms in self.pair_terms])
+        described = [terms.row_for(newcomer) for terms in self.pair_terms]
+        return self._score(summed, described, self.limits[1] if self.limits else None)
 
     def shares(self, src: int, dst: int) -> list[Share]:
         pair = torch.tensor([src]), torch.tensor([dst])
@@ -88,10 +90,17 @@ class Corrected(Scorer):
             scores[deeper], columns[deeper] = self._top(src[deeper], k, mask[deeper], 4 * depth)
         return scores, columns
 
-    def _score(self, summed: list[Tensor], described: list[Tensor]) -> Tensor:
+    def _of_pairs(self, summed: list[Tensor], src: Tensor, dst: Tensor) -> Tensor:
+        limit = self.limits[0][src].minimum(self.limits[1][dst]) if self.limits else None
+        return self._score(summed, [terms.pairs(src, dst) for terms in self.pair_terms], limit)
+
+    def _score(self, summed: list[Tensor], described: list[Tensor], limit: Tensor | None) -> Tensor:
         values = torch.stack([values.cpu().float() for values in summed])
         inputs = torch.cat([values[: self.inputs], *(terms.T for terms in described)])
-        return (self._weights @ values + self.network(inputs)).to(self.device)
+        correction = self.network(inputs)
+        if limit is not None:
+            correction = correction.minimum(limit)
+        return (self._weights @ values + correction).to(self.device)
 
     @property
     def _weights(self) -> Tensor:
