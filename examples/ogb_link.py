@@ -27,20 +27,7 @@ from pyg_jp.evaluation.baselines import BASELINES, Baseline
 
 #: Chosen on validation links. The other data sets have only been run with the defaults.
 SETTINGS: dict[str, dict[str, Any]] = {
-    "ogbl-ddi": {
-        "signals": ["embedding"],
-        "embedding_dim": 256,
-        "negative_dims": 128,
-        "num_layers": 0,
-        "bias": False,
-        "negatives": "all",
-        "neg_weight": 3.0,
-        "missing": 0.4,
-        "decay": "uniform",
-        "weight_decay": 6.0,
-        "lr": 0.03,
-        "max_steps": 120,
-    },
+    "ogbl-ddi": {"signals": ["bicliques", "paths", "popularity"], "network": False},
 }
 
 

@@ -41,7 +41,8 @@ class Settings:
     signals: tuple[str, ...] = _setting(
         ("embedding", "paths", "popularity", "features", "relations", "recency", "kinds"),
         'The kinds of evidence to blend. "auto" takes those that the graph has, of "embedding", '
-        '"paths", "popularity", "features", "relations", "recency" and "kinds".',
+        '"paths", "popularity", "features", "relations", "recency" and "kinds". "bicliques" is '
+        "slow, and must be named.",
     )
     neighbours: int = _setting(64, "The most similar destinations that paths keep for each.")
     network: bool = _setting(

@@ -37,7 +37,9 @@ def write_mirror(root, monkeypatch):
     messages = [(user, item, n) for n, (user, item) in enumerate(rng.integers(20, size=(300, 2)))]
     write(root / "networks/college_messages.txt", lines(messages))
     for name, part in (("train", train), ("valid", val), ("test", test)):
-        facts = [(f"u{u}", f"r{item % 2}", f"i{item}") for u, own in enumerate(part) for item in own]
+        facts = [
+            (f"u{u}", f"r{item % 2}", f"i{item}") for u, own in enumerate(part) for item in own
+        ]
         write(root / f"umls/{name}.txt", lines(facts, "\t"))
     for name in ("Cora", "CiteSeer"):
         write_planetoid(root / "planetoid" / name / "raw" / f"ind.{name.lower()}", rng)

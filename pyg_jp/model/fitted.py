@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import scipy.sparse as sp
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -26,6 +27,7 @@ from pyg_jp.signals.events.scorer import NextEvent
 from pyg_jp.signals.events.terms import EventTerms, Settled
 from pyg_jp.signals.evidence import SIDES, Side
 from pyg_jp.signals.pipeline import Pipeline
+from pyg_jp.signals.vectors import Units, normalize
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,6 +139,13 @@ class Fitted:
         weighed = links if links.weight is None else links.select(links.weight != 0)
         linked = dict(zip(SIDES, weighed.linked(), strict=True))
         return {side: linked[side] | torch.from_numpy(evidence.is_cold(side)) for side in SIDES}
+
+    @cached_property
+    def source_vectors(self) -> tuple[Units, sp.csr_array]:
+        """The sources' features as rows of length 1, and how to scale a newcomer's alike."""
+        features = self.log.features[self.links.src.name].matrix
+        units = Units.of(features, least_nodes=1)
+        return units, normalize(units.scaled(features))
 
     @cached_property
     def popularity(self) -> Tensor:

@@ -35,7 +35,7 @@ class Recipe(NamedTuple):
     #: The weight of the loss that makes scores compare across sources.
     across: float = 0.3
     #: The share of the correction that is kept. Later links differ from held-out ones.
-    shrinkage: float = 0.7
+    shrinkage: float = 0.85
     #: In the test, a link of this rank is worth half as much as the first. None tests the loss,
     #: for where the first few ranks matter, which a sample of the negatives cannot tell.
     depth: float | None = 10
@@ -45,7 +45,7 @@ class Recipe(NamedTuple):
     @staticmethod
     def for_links(one_kind: bool, given: bool) -> Recipe:
         """One kind of node has twice the terms. A user's own split shows what follows."""
-        recipe = Recipe(16, 100, 0.02, across=1.0, shrinkage=0.85) if one_kind else Recipe()
+        recipe = Recipe(16, 100, 0.02, across=1.0) if one_kind else Recipe()
         return recipe._replace(across=2.0, shrinkage=1.0) if given else recipe
 
     @staticmethod

@@ -1,6 +1,5 @@
 """Scores for someone who was not in training, from a history, from features, or from both."""
 
-import math
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -18,7 +17,7 @@ from pyg_jp.model.fitted import Fitted
 from pyg_jp.ops.checks import counted, near
 from pyg_jp.scorers.base import Newcomer, Scorer
 from pyg_jp.serving.filters import flat_ids
-from pyg_jp.signals.vectors import vectors_of
+from pyg_jp.signals.vectors import normalize
 
 #: A Series with one of these names holds no ids.
 VALUE_NAMES = frozenset({"rating", "ratings", "stars", "weight", "weights", "plays", "count"})
@@ -94,9 +93,8 @@ def _nearest(fitted: Fitted, given: Any) -> tuple[Tensor, Tensor]:
         raise ValueError(
             f"the model has no features of {nodes.name!r}; fit with `src_features` or with `x`"
         )
-    every = sp.vstack([features.matrix, _row(features, given)], "csr")
-    vectors = sp.csr_array(vectors_of(every, every.shape[1] + 1, math.inf))
-    cosines = (vectors @ vectors[[nodes.size]].toarray()[0])[:-1]
+    units, vectors = fitted.source_vectors
+    cosines = vectors @ normalize(units.scaled(_row(features, given)).toarray())[0]
     cosines *= np.diff(fitted.links.like_matrix.indptr) > 0
     nearest, sources = torch.tensor(cosines).float().topk(min(NEAREST, nodes.size))
     shares = nearest.clamp(min=0) ** 4

@@ -246,14 +246,12 @@ class Recommender:
 
     @property
     def num_parameters(self) -> int:
-        """The embedding's entries and the combiner's. Counts of paths are no parameters."""
+        """The signals' trained numbers and the combiner's. Counts of paths are no parameters."""
         if model := self._facts():
             rows = [*model.nodes.values(), model.maps]
             return sum(map(torch.numel, rows)) + len(model.rules.keys) + model.combiner.size
         fitted = self.fitted
-        embedding = fitted.pipeline.signals.get("embedding")
-        state = embedding.state if embedding else {}
-        count = sum(state[name].numel() for name in ("embedding.weight", "bias") if name in state)
+        count = sum(signal.size for signal in fitted.pipeline.signals.values())
         of_events = fitted.next_events.combiner.size if fitted.next_events else 0
         return count + fitted.combiner.size + of_events
 

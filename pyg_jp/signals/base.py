@@ -54,6 +54,11 @@ class Signal(ABC):
     def parameters(self) -> dict[str, Any]:
         return {one.name: getattr(self, one.name) for one in fields(self) if one.name != "state"}
 
+    @property
+    def size(self) -> int:
+        """How many numbers it has trained. Counts, such as those of paths, are not among them."""
+        return 0
+
     def __reduce__(self) -> tuple[Any, ...]:
         return _rebuilt, (self.name, self.parameters, self.state)  # `signal` makes unnamed classes.
 

@@ -9,13 +9,13 @@ from functools import cached_property
 from pyg_jp.ops.checks import check_choice
 from pyg_jp.scorers.base import PairTerms
 from pyg_jp.settings import Settings
-from pyg_jp.signals import features, heuristics, kinds, paths, popularity, recency
+from pyg_jp.signals import bicliques, features, heuristics, kinds, paths, popularity, recency
 from pyg_jp.signals.base import SIGNALS, Signal, Term
 from pyg_jp.signals.embedding import estimator
 from pyg_jp.signals.evidence import Change, Evidence
 
 #: Importing a signal's file gives it its name.
-BUILT_IN = (estimator, features, heuristics, kinds, paths, popularity, recency)
+BUILT_IN = (bicliques, estimator, features, heuristics, kinds, paths, popularity, recency)
 
 
 def signal_named(name: str) -> type[Signal]:

@@ -1,6 +1,6 @@
 """Features as vectors that can be compared, whatever the units of their columns."""
 
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
@@ -13,17 +13,44 @@ Vectors: TypeAlias = sp.csr_array | np.ndarray
 TESTABLE = 100
 
 
+class Units(NamedTuple):
+    """How the columns of some nodes' features are put on one scale."""
+
+    #: A column that most nodes have is a measurement. Centring it at most doubles its entries.
+    is_measured: np.ndarray
+    mean: np.ndarray
+    spread: np.ndarray
+    #: Any other is a word, and is weighed by TF-IDF.
+    is_word: np.ndarray
+    weight: np.ndarray
+
+    @staticmethod
+    def of(features: sp.csr_array, least_nodes: int) -> "Units":
+        """Without the words that fewer than `least_nodes` have."""
+        x = sp.csc_array(features, dtype=np.float64)
+        size, count = x.shape[0], np.diff(x.indptr)
+        is_measured = count > size / 2
+        numbers = np.ma.masked_invalid(_numbers(x, is_measured))
+        varies = np.ma.filled(numbers.max(0) > numbers.min(0), False)
+        spread = np.where(varies, numbers.std(0), np.inf)
+        is_word = ~is_measured & (count >= least_nodes)
+        rarity = 1 + np.log((1 + size) / (1 + count[is_word]))
+        weight = rarity * count[is_word] / abs(_roots(x, is_word)).sum(0).clip(1e-30)
+        return Units(is_measured, np.ma.filled(numbers.mean(0), 0), spread, is_word, weight)
+
+    def scaled(self, features: sp.csr_array) -> sp.csr_array:
+        """An unknown number counts as the mean."""
+        x = sp.csc_array(features, dtype=np.float64)
+        numbers = np.nan_to_num((_numbers(x, self.is_measured) - self.mean) / self.spread)
+        words = _roots(x, self.is_word).multiply(self.weight)
+        columns = [words, sp.csc_array(numbers), sp.csc_array((x.shape[0], 1))]
+        return sp.hstack(columns, "csr", np.float32)
+
+
 def vectors_of(features: sp.csr_array, max_entries: int, width: float) -> Vectors:
     """Rows of length 1, or 0 for a node without features. Dense only if the features nearly are."""
-    x = sp.csc_array(features, dtype=np.float64)
-    size, count = x.shape[0], np.diff(x.indptr)
-    # A column that most nodes have is a measurement. Centring it at most doubles its entries.
-    described = np.diff(features.indptr) > 0
-    measured = count > size / 2
-    numbers = _standardised(x[:, measured].toarray(), described)
-    # Any other is a word. One that a single node has matches nothing.
-    words = _tf_idf(x[:, ~measured & (count > 1)])
-    x = sp.hstack([words, sp.csc_array(numbers), sp.csc_array((size, 1))], "csr", np.float32)
+    x = Units.of(features, least_nodes=2).scaled(features)  # A single node's word matches nothing.
+    size = x.shape[0]
     if 4 * x.nnz >= size * x.shape[1]:
         return narrowed(normalize(x.toarray()), width)
     return normalize(strongest(x, max_entries))
@@ -63,19 +90,15 @@ def is_clearly_positive(values: np.ndarray) -> bool:
     return bool(values.mean() > 3 * values.std() / len(values) ** 0.5)
 
 
-def _standardised(numbers: np.ndarray, described: np.ndarray) -> np.ndarray:
-    """With a mean of 0 and a spread of 1. An unknown number, which is NaN, counts as the mean."""
-    known = described[:, None] & ~np.isnan(numbers)
-    masked = np.ma.array(numbers, mask=~known)
-    varies = np.ma.filled(masked.max(0) > masked.min(0), False)
-    spread = np.where(varies, masked.std(0), np.inf)
-    return np.ma.filled((masked - masked.mean(0)) / spread, 0)
+def _numbers(x: sp.csc_array, columns: np.ndarray) -> np.ndarray:
+    """With NaN for a node without any features."""
+    numbers = x[:, columns].toarray()
+    numbers[np.bincount(x.indices, minlength=len(numbers)) == 0] = np.nan
+    return numbers
 
 
-def _tf_idf(words: sp.csc_array) -> sp.sparray:
-    """Of the counts' roots, with each column's counts scaled to a mean of 1."""
+def _roots(x: sp.csc_array, columns: np.ndarray) -> sp.csc_array:
+    words = x[:, columns]
     counts = np.nan_to_num(words.data)
     words.data = np.sign(counts) * abs(counts) ** 0.5
-    nodes = np.diff(words.indptr)
-    rarity = 1 + np.log((1 + words.shape[0]) / (1 + nodes))
-    return words.multiply(rarity * nodes / abs(words).sum(0).clip(1e-30))
+    return words

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from dataclasses import replace
 
 import graphs
 import networkx as nx
@@ -57,10 +58,11 @@ def test_pair_terms_are_networkxs():
         assert row["same component"] == nx.has_path(graph, u, v)
 
 
-def examples(bend):
+def examples(bend, seed=0):
     """Links are drawn by a softmax over the first term, plus `bend` times the second's square."""
-    x = np.random.default_rng(0).normal(size=(2, 1500, 41)).astype(np.float32)
-    noise = np.random.default_rng(1).gumbel(size=x.shape[1:])
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(2, 1500, 41)).astype(np.float32)
+    noise = rng.gumbel(size=x.shape[1:])
     order = (2 * x[0] + bend * x[1] ** 2 + noise).argsort(1)
     x = np.take_along_axis(x, order[None], axis=2)
     zeros = np.zeros((1500, 40), np.float32)
@@ -70,7 +72,10 @@ def examples(bend):
 
 
 def test_a_network_is_kept_only_where_the_sum_misses_something():
-    assert fit_network(examples(0), np.array([2.0, 0]), 0, Recipe()) is None
+    needless = [fit_network(examples(0, s), np.array([2.0, 0]), 0, Recipe()) for s in range(10)]
+    assert needless.count(None) > 5  # The check is statistical, so noise passes it now and then.
+    x = torch.randn(2, 1000, generator=torch.Generator().manual_seed(0))
+    assert all(kept(x).std() < 0.3 for kept in needless if kept is not None)
     network = fit_network(examples(1), np.array([2.0, 0]), 0, Recipe())
     low, middle, high = network(torch.tensor([[0, -2.0], [0, 0], [0, 2]]).T)
     assert min(low, high) > middle + 1
@@ -108,3 +113,19 @@ def test_lists_are_those_from_scoring_everything():
 def test_it_is_fitted_where_gradients_are_off():
     with torch.inference_mode():
         assert LinkPredictor().fit(model()[1]).fitted.combiner.network is not None
+
+
+def test_it_does_not_raise_nodes_that_only_their_features_place():
+    graph = nx.powerlaw_cluster_graph(1500, 2, 0.8, seed=0)
+    data = graphs.from_networkx(graph)
+    x = torch.randn(1500, 16, generator=torch.Generator().manual_seed(0))
+    x = x + torch.tensor(nx.to_numpy_array(graph), dtype=torch.float32) @ x
+    data.x, data.num_nodes = torch.cat([x, x[:300]]), 1800  # Twins without links.
+    fitted = LinkPredictor().fit(data).fitted
+    src, cold = torch.arange(300), torch.arange(1500, 1800)
+    scorer, limit = fitted.scorer, fitted.combiner.cold_limit
+    unlimited = replace(scorer, limits=None).pairs(src, cold) - scorer.blend.pairs(src, cold)
+    correction = scorer.pairs(src, cold) - scorer.blend.pairs(src, cold)
+    assert unlimited.max() > limit
+    assert_close(correction, unlimited.clamp(max=limit), rtol=0, atol=1e-4)
+    assert_close(scorer.pairs(cold, src), scorer.pairs(src, cold), rtol=0, atol=1e-4)

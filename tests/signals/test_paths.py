@@ -78,15 +78,17 @@ def test_the_products_for_a_gpu_give_the_same_lists(monkeypatch):
     assert len(compiled.merge(in_torch, on=["src", "dst"])) > 0.99 * len(compiled)
 
 
-def test_lists_from_candidates_are_those_from_scoring_everything(mirror):
+@pytest.mark.parametrize("signals", ["auto", "embedding"])
+def test_lists_from_candidates_are_those_from_scoring_everything(mirror, signals):
     lines = (mirror / "citeulike_t/users.dat").read_text().splitlines()
     rows = [(user, int(item)) for user, line in enumerate(lines) for item in line.split()[1:]]
-    predictor = LinkPredictor().fit(read_edges(pd.DataFrame(rows, columns=["user", "item"])))
-    lists, users = predictor.recommend(k=20), torch.arange(0, len(lines), 20)
+    data = read_edges(pd.DataFrame(rows, columns=["user", "item"]))
+    predictor = LinkPredictor(signals=signals, steps=12).fit(data)
+    lists, users = predictor.recommend(k=20), torch.arange(len(lines))
     fitted = predictor.fitted
     mask = Mask.of(fitted.known.of(users), (len(users), fitted.links.dst.size))
-    least = mask.top_k(fitted.scorer.rows, users, 20)[0][:, -1:]
-    ours = torch.tensor(lists.score.to_numpy()).view(-1, 20)[users]
+    least = fitted.scorer.exact_top(users, 20, mask)[0][:, -1:]
+    ours = torch.tensor(lists.score.to_numpy()).view(-1, 20)
     assert (ours >= least - 1e-4).float().mean() >= 0.99
     assert predictor.score(lists.src, lists.dst).tolist() == pytest.approx(
         lists.score.tolist(), abs=1e-3

@@ -38,6 +38,10 @@ class Embedding(Signal):
     newcomer_decay_per_link: float = 0.05
     newcomer_iterations: int = 8
 
+    @property
+    def size(self) -> int:
+        return sum(self.state[n].numel() for n in ("embedding.weight", "bias") if n in self.state)
+
     def fit(self, evidence: Evidence) -> Self:
         trained = evidence.trained
         if trained is None:

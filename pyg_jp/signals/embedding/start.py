@@ -11,7 +11,7 @@ from pyg_jp.ops import memory
 from pyg_jp.ops.sparse import Matrix
 
 #: Trips to the users and back. More gain nothing on validation links.
-ROUNDS = 3
+ROUNDS = 10
 #: The share of noise that a smooth start keeps, so that no direction or node starts at zero.
 NOISE = 0.05
 
