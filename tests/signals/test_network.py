@@ -75,7 +75,8 @@ def test_a_network_is_kept_only_where_the_sum_misses_something():
     needless = [fit_network(examples(0, s), np.array([2.0, 0]), 0, Recipe()) for s in range(10)]
     assert needless.count(None) > 5  # The check is statistical, so noise passes it now and then.
     x = torch.randn(2, 1000, generator=torch.Generator().manual_seed(0))
-    assert all(kept(x).std() < 0.3 for kept in needless if kept is not None)
+    for kept in filter(None, needless):
+        assert np.corrcoef(2 * x[0] + kept(x), x[0])[0, 1] > 0.99
     network = fit_network(examples(1), np.array([2.0, 0]), 0, Recipe())
     low, middle, high = network(torch.tensor([[0, -2.0], [0, 0], [0, 2]]).T)
     assert min(low, high) > middle + 1

@@ -66,6 +66,12 @@ class Settled:
         return paths and scaled(paths.state["similar"], inverse(paths.state["similar"].sum(1)))
 
     @cached_property
+    def occurrences(self) -> sp.csr_array:
+        """Of each pair."""
+        links = self.pipeline.evidence.links
+        return self.segment.pairs.totals(self.clock.rates == 0, (links.src.size, links.dst.size))
+
+    @cached_property
     def followers(self) -> sp.csr_array:
         size = self.pipeline.evidence.links.dst.size
         every = self.segment.transitions.totals(np.array([2, 1, 1, 1]), (size, size))
@@ -172,7 +178,8 @@ class EventTerms:
         found = [history[0], strongest_columns(recent, settled.followers, count, hidden)]
         if settled.similar is not None:
             found.append(strongest_columns(recent, settled.similar, count // 2, hidden))
-        found.append(strongest_columns(one_hot(src, links.src.size), self._own, count, hidden))
+        sources = one_hot(src, links.src.size)
+        found.append(strongest_columns(sources, settled.occurrences, count, hidden))
         for other in self.kinds.values():
             found.append(other.history(moments)[0])
         if counts.kind == "directed":
@@ -180,12 +187,6 @@ class EventTerms:
         shown = Mask(sp.csr_array((len(src), links.dst.size)) if hidden is None else hidden)
         found.append(settled.scorer.candidates(torch.from_numpy(src), count // 2, shown).numpy())
         return torch.from_numpy(np.hstack([*found, self._rising(moments, count)]))
-
-    @cached_property
-    def _own(self) -> sp.csr_array:
-        """How often each pair has occurred."""
-        links, rates = self.settled.pipeline.evidence.links, self.counts.clock.rates
-        return self.settled.segment.pairs.totals(rates == 0, (links.src.size, links.dst.size))
 
     def _rising(self, moments: Moments, count: int) -> np.ndarray:
         """The most frequent destinations of the latest events, for moments that lie close."""
