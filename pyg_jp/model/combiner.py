@@ -15,9 +15,9 @@ from pyg_jp.model.calibration import Curve, calibrate
 from pyg_jp.model.network import Network, Recipe, fit_network
 from pyg_jp.ops.sharding import Shards
 from pyg_jp.scorers.blend import Blend, Weighted
-from pyg_jp.scorers.corrected import Corrected
+from pyg_jp.scorers.corrected import Bounds, Corrected
 from pyg_jp.signals.base import Term
-from pyg_jp.signals.evidence import SIDES, Evidence
+from pyg_jp.signals.evidence import Evidence
 from pyg_jp.signals.pipeline import Pipeline
 
 if TYPE_CHECKING:
@@ -31,9 +31,10 @@ class Combiner:
     calibration: Curve | None = None
     #: It reads the terms that have a weight, in their order, and then the pair terms.
     network: Network | None = None
-    #: The most that a network which never saw a cold node adds at one. It would take such a node
-    #: for one that has lost a link to the hold-out, and fill the lists with them.
-    cold_limit: float | None = None
+    #: The network's mean correction of a non-link and of a link, if it never saw a node without
+    #: links. At such a node it adds at least the first, and at a cold one at most the second.
+    #: Otherwise it would rule the one out, and fill the lists with the other.
+    usual: tuple[float, float] | None = None
 
     @staticmethod
     def of_priors(terms: Mapping[str, Term]) -> Combiner:
@@ -108,15 +109,22 @@ class Combiner:
         pair_terms = list(pipeline.pair_terms().values())
         if len(parts) + sum(len(one.names) for one in pair_terms) != len(self.network.low):
             return blend  # An update has taken a term away, or brought one.
-        return Corrected(blend, len(parts), pair_terms, self.network, self._limits(evidence))
+        return Corrected(blend, len(parts), pair_terms, self.network, self._bounds(evidence))
 
-    def _limits(self, evidence: Evidence) -> tuple[Tensor, Tensor] | None:
-        src, dst = (evidence.is_cold(side) for side in SIDES)
-        if self.cold_limit is None or not dst.any():
+    def _bounds(self, evidence: Evidence) -> tuple[Bounds, Bounds] | None:
+        has_src, has_dst = evidence.links.likes().linked()
+        if self.usual is None or (has_src.all() and has_dst.all()):
             return None
-        src = src & (evidence.links.kind == "undirected")  # Only symmetry needs it there.
-        limit = torch.tensor(self.cold_limit, dtype=torch.float32)
-        return limit.where(torch.tensor(src), torch.inf), limit.where(torch.tensor(dst), torch.inf)
+        least, most = torch.tensor(self.usual, dtype=torch.float32)
+
+        def of(linked: Tensor, cold: np.ndarray) -> Bounds:
+            return Bounds(
+                least.where(~linked, -torch.inf), most.where(torch.tensor(cold), torch.inf)
+            )
+
+        # Only symmetry needs a limit at a cold source.
+        cold_src = evidence.is_cold("src") & (evidence.links.kind == "undirected")
+        return of(has_src, cold_src), of(has_dst, evidence.is_cold("dst"))
 
 
 def _calibrated(examples: Examples, weights: np.ndarray, network: Network | None) -> Curve | None:

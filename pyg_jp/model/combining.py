@@ -81,8 +81,11 @@ def fit_combiner(pipeline: Pipeline, sample: Sample | None, network: bool) -> Co
     combiner = combiner.with_network(described, padded, seed, recipe)
     if combiner.network is None or sample.given:
         return combiner
-    usual = combiner.network(torch.from_numpy(described.links)).mean()
-    return replace(combiner, cold_limit=float(usual))
+    low, high = (
+        combiner.network(torch.from_numpy(rows)).mean().item()
+        for rows in (described.non_links, described.links)
+    )
+    return replace(combiner, usual=(min(low, high), high))
 
 
 @one_blas_thread()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -15,6 +16,13 @@ from pyg_jp.scorers.mask import Mask
 CHUNK = 2**18
 
 
+class Bounds(NamedTuple):
+    """The least and the most that the network may add, at each of some nodes or pairs."""
+
+    least: Tensor
+    most: Tensor
+
+
 @dataclass(eq=False)
 class Corrected(Scorer):
     """``blend + network(terms)``. The network reads the first `inputs` terms of the blend."""
@@ -23,8 +31,8 @@ class Corrected(Scorer):
     inputs: int
     pair_terms: list[PairTerms]
     network: Callable[[Tensor], Tensor]
-    #: The most that the network may add at each node. A pair has the lower of its ends' limits.
-    limits: tuple[Tensor, Tensor] | None = None
+    #: Of the sources and of the destinations. Both hold for a pair.
+    bounds: tuple[Bounds, Bounds] | None = None
 
     def __post_init__(self) -> None:
         self.device = self.blend.device
@@ -72,7 +80,7 @@ class Corrected(Scorer):
     def row_for(self, newcomer: Newcomer) -> Tensor:
         summed = [term.scorer.row_for(newcomer) for term in self.blend.terms]
         described = [terms.row_for(newcomer) for terms in self.pair_terms]
-        return self._score(summed, described, self.limits[1] if self.limits else None)
+        return self._score(summed, described, self.bounds[1] if self.bounds else None)
 
     def shares(self, src: int, dst: int) -> list[Share]:
         pair = torch.tensor([src]), torch.tensor([dst])
@@ -91,15 +99,22 @@ class Corrected(Scorer):
         return scores, columns
 
     def _of_pairs(self, summed: list[Tensor], src: Tensor, dst: Tensor) -> Tensor:
-        limit = self.limits[0][src].minimum(self.limits[1][dst]) if self.limits else None
-        return self._score(summed, [terms.pairs(src, dst) for terms in self.pair_terms], limit)
+        described = [terms.pairs(src, dst) for terms in self.pair_terms]
+        if self.bounds is None:
+            return self._score(summed, described, None)
+        of_src, of_dst = self.bounds
+        least = of_src.least[src].maximum(of_dst.least[dst])
+        most = of_src.most[src].minimum(of_dst.most[dst])
+        return self._score(summed, described, Bounds(least, most))
 
-    def _score(self, summed: list[Tensor], described: list[Tensor], limit: Tensor | None) -> Tensor:
+    def _score(
+        self, summed: list[Tensor], described: list[Tensor], bounds: Bounds | None
+    ) -> Tensor:
         values = torch.stack([values.cpu().float() for values in summed])
         inputs = torch.cat([values[: self.inputs], *(terms.T for terms in described)])
         correction = self.network(inputs)
-        if limit is not None:
-            correction = correction.minimum(limit)
+        if bounds is not None:
+            correction = correction.clamp(*bounds)
         return (self._weights @ values + correction).to(self.device)
 
     @property

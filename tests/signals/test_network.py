@@ -12,7 +12,7 @@ import scipy.sparse as sp
 import torch
 from torch.testing import assert_close
 
-from pyg_jp import LinkPredictor
+from pyg_jp import LinkPredictor, read_edges
 from pyg_jp.model.examples import Examples
 from pyg_jp.model.network import Recipe, fit_network
 from pyg_jp.ops.csr import row_overlaps
@@ -124,9 +124,18 @@ def test_it_does_not_raise_nodes_that_only_their_features_place():
     data.x, data.num_nodes = torch.cat([x, x[:300]]), 1800  # Twins without links.
     fitted = LinkPredictor().fit(data).fitted
     src, cold = torch.arange(300), torch.arange(1500, 1800)
-    scorer, limit = fitted.scorer, fitted.combiner.cold_limit
-    unlimited = replace(scorer, limits=None).pairs(src, cold) - scorer.blend.pairs(src, cold)
+    scorer, (least, most) = fitted.scorer, fitted.combiner.usual
+    unlimited = replace(scorer, bounds=None).pairs(src, cold) - scorer.blend.pairs(src, cold)
     correction = scorer.pairs(src, cold) - scorer.blend.pairs(src, cold)
-    assert unlimited.max() > limit
-    assert_close(correction, unlimited.clamp(max=limit), rtol=0, atol=1e-4)
+    assert unlimited.max() > most
+    assert_close(correction, unlimited.clamp(least, most), rtol=0, atol=1e-4)
     assert_close(scorer.pairs(cold, src), scorer.pairs(src, cold), rtol=0, atol=1e-4)
+
+
+def test_it_does_not_rule_out_items_without_links(mirror):
+    """An eighth of these test links lead to one, of which the network has seen none."""
+    plays = read_edges(next(mirror.rglob("user_artists.dat*")), weight="weight")
+    train, _, test = LinkSplit(0, 0.1, neg_sampling_ratio=1.0)(plays)
+    predictor, alone = (LinkPredictor(network=one).fit(train) for one in (True, False))
+    assert predictor.fitted.combiner.network is not None
+    assert predictor.evaluate(test)["auc"] > alone.evaluate(test)["auc"]
