@@ -59,7 +59,10 @@ def fit_combiner(pipeline: Pipeline, sample: Sample | None, network: bool) -> Co
     combiner = Combiner.fit(terms, summed, evidence.shards, seed)
     del scorers, ranking  # On a large graph, their matrices set the peak of memory.
     pair_terms = pipeline.pair_terms()
-    if not (network and pair_terms):
+    # Where nodes rate each other, the reverse link gives away the sign of most held-out links. A
+    # network would gain there, and mistake the signs of pairs that have yet to meet.
+    is_misleading = evidence.links.signed and evidence.links.kind == "directed" and not sample.given
+    if not (network and pair_terms) or is_misleading:
         return combiner
 
     # The two ends ride along as terms of weight 0, so that they are thinned alike.

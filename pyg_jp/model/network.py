@@ -45,7 +45,9 @@ class Recipe(NamedTuple):
     @staticmethod
     def for_links(one_kind: bool, given: bool) -> Recipe:
         """One kind of node has twice the terms. A user's own split shows what follows."""
-        recipe = Recipe(16, 100, 0.02, across=1.0) if one_kind else Recipe()
+        recipe = Recipe()
+        if one_kind:
+            recipe = Recipe(steps=100, weight_decay=0.2, across=1.0, shrinkage=1.0)
         return recipe._replace(across=2.0, shrinkage=1.0) if given else recipe
 
     @staticmethod
@@ -156,7 +158,10 @@ class _Members(torch.nn.Module):
 
 @dataclass(frozen=True)
 class _Batch:
-    """Some sources. Its rows are their links, a non-link for each link, and their negatives."""
+    """Some sources. Its rows are their links, each link's rivals, and their negatives.
+
+    The rivals are a non-link from anywhere in the graph, and a dislike if there are any.
+    """
 
     x: Tensor
     sums: Tensor
@@ -168,9 +173,9 @@ class _Batch:
     focus: float
 
     def loss(self, members: _Members, recipe: Recipe) -> Tensor:
-        links, non_links, negatives = self._parts(self.sums + members(self.x))
+        links, rivals, negatives = self._parts(self.sums + members(self.x))
         among = self._surprise(links, negatives)
-        across = F.softplus(non_links - links)
+        across = F.softplus(rivals - links[:, None]).sum(1)
         losses = self.weights * among + recipe.across * across
         return losses.masked_fill(self._unseen, 0).sum()
 
@@ -197,8 +202,12 @@ class _Batch:
 
     def _parts(self, scores: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         count = len(self.source)
-        links, non_links, negatives = scores.split([count, count, self.log_counts.numel()], dim=1)
-        return links, non_links, negatives.unflatten(1, self.log_counts.shape)
+        links, rivals, negatives = scores.tensor_split([count, -self.log_counts.numel()], dim=1)
+        return (
+            links,
+            rivals.unflatten(1, (-1, count)),
+            negatives.unflatten(1, self.log_counts.shape),
+        )
 
     def _surprise(self, links: Tensor, negatives: Tensor) -> Tensor:
         # A link gets the correction for sampling too. Without it, the network would raise all
@@ -217,14 +226,17 @@ class _Batch:
 def _batches(
     examples: Examples, weights: np.ndarray, scale: _Scale, recipe: Recipe, generator: Generator
 ) -> list[_Batch]:
-    others = np.hstack([examples.non_links, examples.dislikes])
+    others = [values for values in (examples.non_links, examples.dislikes) if values.size]
     count = -(-len(examples.log_counts) // recipe.batch)
     batches = []
     for number in np.unique(examples.source % count):
         own = np.flatnonzero(examples.source % count == number)
-        drawn = torch.randint(others.shape[1], own.shape, generator=generator).numpy()
+        rivals = [
+            values[:, torch.randint(values.shape[1], own.shape, generator=generator).numpy()]
+            for values in others
+        ]
         negatives = examples.negatives[:, number::count].reshape(len(weights), -1)
-        terms = torch.from_numpy(np.hstack([examples.links[:, own], others[:, drawn], negatives]))
+        terms = torch.from_numpy(np.hstack([examples.links[:, own], *rivals, negatives]))
         batch = _Batch(
             x=scale(terms),
             sums=terms.new_tensor(weights) @ terms,

@@ -54,7 +54,7 @@ class Features(Signal):
     coordinates: int = 8
     #: No path reaches a cold node, so its features count this much more. Such items then get about
     #: their share of the lists, and recall over all items is near its highest.
-    cold_sparse: float = 1.4
+    cold_sparse: float = 1.35
     cold_dense: float = 1.3
     #: Enough to order what no path reaches.
     prior: float = 0.3

@@ -134,8 +134,23 @@ def test_it_does_not_raise_nodes_that_only_their_features_place():
 
 def test_it_does_not_rule_out_items_without_links(mirror):
     """An eighth of these test links lead to one, of which the network has seen none."""
-    plays = read_edges(next(mirror.rglob("user_artists.dat*")), weight="weight")
+    plays = read_edges(mirror / "hetrec_lastfm/user_artists.dat", weight="weight")
     train, _, test = LinkSplit(0, 0.1, neg_sampling_ratio=1.0)(plays)
     predictor, alone = (LinkPredictor(network=one).fit(train) for one in (True, False))
     assert predictor.fitted.combiner.network is not None
     assert predictor.evaluate(test)["auc"] > alone.evaluate(test)["auc"]
+
+
+def test_signs_of_pairs_that_have_yet_to_meet(mirror):
+    trust = read_edges(mirror / "bitcoin/soc-sign-bitcoinalpha.csv", weight=2, directed=True)
+    train, _, test = LinkSplit(0.1, 0.2, directed=True, keep_reciprocal=True)(trust)
+    assert LinkPredictor(directed=True).fit(train).evaluate(test)["sign_auc"] > 0.88
+
+
+def test_it_keeps_dislikes_below_likes(mirror):
+    train, _, test = LinkSplit(0, 0.1)(
+        read_edges(mirror / "movielens/ratings.csv", rating="rating")
+    )
+    predictor, alone = (LinkPredictor(network=one).fit(train) for one in (True, False))
+    assert predictor.fitted.combiner.network is not None
+    assert predictor.evaluate(test)["sign_auc"] > alone.evaluate(test)["sign_auc"] - 0.01
