@@ -47,7 +47,7 @@ class Recipe(NamedTuple):
         """One kind of node has twice the terms. A user's own split shows what follows."""
         recipe = Recipe()
         if one_kind:
-            recipe = Recipe(steps=100, weight_decay=0.2, across=1.0, shrinkage=1.0)
+            recipe = Recipe(hidden=24, steps=160, across=1.0, shrinkage=1.0)
         return recipe._replace(across=2.0, shrinkage=1.0) if given else recipe
 
     @staticmethod
