@@ -72,6 +72,12 @@ class Examples:
             link_log_counts=self.link_log_counts[kept],
         )
 
+    def without_idle_sources(self) -> "Examples":
+        """With only the sources that have a link."""
+        kept, source = np.unique(self.source, return_inverse=True)
+        negatives, log_counts = self.negatives[:, kept], self.log_counts[kept]
+        return replace(self, source=source, negatives=negatives, log_counts=log_counts)
+
     def with_negatives(self, kept: np.ndarray) -> "Examples":
         return replace(self, log_counts=np.where(kept, self.log_counts, np.float32(NOTHING)))
 

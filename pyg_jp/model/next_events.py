@@ -23,6 +23,8 @@ REPEATS, TURNOVER = 0.05, 0.3
 SHARE, EVENTS = 0.15, 24_000
 #: The share of those that are described as if their source were new.
 NEWCOMERS = 0.15
+#: The most times that a pair's first event is learned from again.
+MOST_COPIES = 6
 #: The weights where there are too few events to learn them.
 PRIORS = {"links/score": 0.5, "repeats/count": 1.5, "repeats/recency": 0.2, "trend/count": 0.2}
 PRIORS |= {"repeats/few steps": 1.0, "follows/next last step": 0.3, "trend/scale 3": 0.5}
@@ -138,4 +140,16 @@ def _examples(
     for row, name in enumerate(found):
         if name.startswith("links/") or name == "taste/audience":
             negatives[row, is_new], links[row, is_new[slot]] = 0, 0
-    return Examples.of_queries(links, slot, negatives, log_counts, is_hard, width)
+    examples = Examples.of_queries(links, slot, negatives, log_counts, is_hard, width)
+    return _with_new_links(examples, list(found).index("repeats/count"))
+
+
+def _with_new_links(examples: Examples, count_row: int) -> Examples:
+    """Where repeats prevail, first events also compete among themselves, as in a plain list."""
+    is_first = examples.links[count_row] == 0
+    copies = min(int((~is_first).sum() // max(is_first.sum(), 1)), MOST_COPIES)
+    if copies == 0:
+        return examples
+    firsts = examples.with_links(is_first).without_idle_sources()
+    firsts = firsts.with_negatives(firsts.negatives[count_row] == 0)
+    return Examples.joined([examples, *[firsts] * copies])
