@@ -42,16 +42,16 @@ def write_mirror(root, monkeypatch):
         ]
         write(root / f"umls/{name}.txt", lines(facts, "\t"))
     for name in ("Cora", "CiteSeer"):
-        write_planetoid(root / "planetoid" / name / "raw" / f"ind.{name.lower()}", rng)
+        write_planetoid(root / "planetoid" / name / "raw" / f"ind.{name.lower()}")
     write_ogb_folder(root, "ogbl-ddi")
     monkeypatch.setenv("PYG_JP_DATA_MIRROR", str(root))
 
 
-def write_planetoid(stem, rng, nodes=600):
+def write_planetoid(stem, nodes=600):
     """PyG takes the first 10 nodes for training, 500 for validation, and the last 10 for tests."""
     write(Path(f"{stem}.test.index"), lines([n] for n in range(nodes - 10, nodes)))
     topics = np.eye(3, dtype=np.float32)[np.arange(nodes) % 3]
-    files = {"graph": {n: [(n + 3 * int(rng.integers(1, 9))) % nodes] for n in range(nodes)}}
+    files = {"graph": {n: [(n + gap) % nodes for gap in (-6, -3, 3, 6)] for n in range(nodes)}}
     for prefix, part in (("", topics[:10]), ("all", topics[:-10]), ("t", topics[-10:])):
         files |= {f"{prefix}x": part, f"{prefix}y": part}
     for suffix, content in files.items():

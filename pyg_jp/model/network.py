@@ -39,6 +39,8 @@ class Recipe(NamedTuple):
     #: In the test, a link of this rank is worth half as much as the first. None tests the loss,
     #: for where the first few ranks matter, which a sample of the negatives cannot tell.
     depth: float | None = 10
+    #: A power of that worth. Above 1, a gain far down a list cannot make up for a loss at its top.
+    sharpness: float = 1.0
     #: The gain in the test must be this many standard errors.
     confidence: float = 1.0
 
@@ -47,7 +49,7 @@ class Recipe(NamedTuple):
         """One kind of node has twice the terms. A user's own split shows what follows."""
         recipe = Recipe()
         if one_kind:
-            recipe = Recipe(hidden=24, steps=160, across=1.0, shrinkage=1.0)
+            recipe = Recipe(hidden=24, steps=160, across=1.0, shrinkage=1.0, sharpness=2.0)
         return recipe._replace(across=2.0, shrinkage=1.0) if given else recipe
 
     @staticmethod
@@ -104,7 +106,7 @@ def fit_network(
     with torch.no_grad():
         members.last.mul_(recipe.shrinkage)
         members.skip.mul_(recipe.shrinkage)
-        gains = torch.cat([batch.gains(members, recipe.depth) for batch in batches])
+        gains = torch.cat([batch.gains(members, recipe) for batch in batches])
         noise = gains.std() / len(gains) ** 0.5
         return members.joined(scale) if gains.mean() > recipe.confidence * noise else None
 
@@ -179,20 +181,21 @@ class _Batch:
         losses = self.weights * among + recipe.across * across
         return losses.masked_fill(self._unseen, 0).sum()
 
-    def gains(self, members: _Members, depth: float | None) -> Tensor:
+    def gains(self, members: _Members, recipe: Recipe) -> Tensor:
         """What each source's list gains under the member that has not seen it."""
-        before = self._worth(self.sums[None], depth)
-        after = self._worth(self.sums + members(self.x), depth)
+        before = self._worth(self.sums[None], recipe)
+        after = self._worth(self.sums + members(self.x), recipe)
         gains = self.share * ((after - before) * self._unseen).sum(0)
         return torch.bincount(self.source, gains, len(self.log_counts))
 
-    def _worth(self, scores: Tensor, depth: float | None) -> Tensor:
+    def _worth(self, scores: Tensor, recipe: Recipe) -> Tensor:
+        depth, sharpness = recipe.depth, recipe.sharpness
         links, _, negatives = self._parts(scores)
         if depth is None:
             return -self._surprise(links, negatives)
         above = (negatives[:, self.source] - links[..., None]).sign_().add_(1) / 2
         rank = (above * self.log_counts.exp()[self.source]).sum(2)
-        return 1 / (1 + rank / depth)
+        return (1 + rank / depth) ** -sharpness
 
     @cached_property
     def weights(self) -> Tensor:
