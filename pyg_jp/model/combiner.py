@@ -112,8 +112,10 @@ class Combiner:
         return Corrected(blend, len(parts), pair_terms, self.network, self._bounds(evidence))
 
     def _bounds(self, evidence: Evidence) -> tuple[Bounds, Bounds] | None:
+        if self.usual is None:
+            return None
         has_src, has_dst = evidence.links.linked()
-        if self.usual is None or (has_src.all() and has_dst.all()):
+        if has_src.all() and has_dst.all():
             return None
         least, most = torch.tensor(self.usual, dtype=torch.float32)
 
