@@ -90,6 +90,10 @@ def test_lists_from_candidates_are_those_from_scoring_everything(mirror, signals
     least = fitted.scorer.exact_top(users, 20, mask)[0][:, -1:]
     ours = torch.tensor(lists.score.to_numpy()).view(-1, 20)
     assert (ours >= least - 1e-4).float().mean() >= 0.99
+    # With a network, `exact_top` takes a short cut of its own. Whole rows are too slow for all.
+    some = users[::20]
+    least = mask[some].top_k(fitted.scorer.rows, some, 20)[0][:, -1:]
+    assert (ours[some] >= least - 1e-4).float().mean() >= 0.99
     assert predictor.score(lists.src, lists.dst).tolist() == pytest.approx(
         lists.score.tolist(), abs=1e-3
     )
