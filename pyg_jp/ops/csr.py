@@ -12,8 +12,9 @@ import torch
 from torch import Tensor
 
 from pyg_jp.ops import csr_kernels, csr_torch
-from pyg_jp.ops.csr_kernels import BINS, LOW, parts, words
+from pyg_jp.ops.csr_kernels import parts, words
 from pyg_jp.ops.jit import in_parts, in_pieces
+from pyg_jp.ops.selection import BINS, LOW
 from pyg_jp.ops.sparse import product
 
 CPU = torch.device("cpu")

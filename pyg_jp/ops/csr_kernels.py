@@ -7,15 +7,11 @@ import scipy.sparse as sp
 from numba.core import types
 
 from pyg_jp.ops.jit import Floats, Int, Longs, OutFloats, OutInts, OutLongs, helper, kernel, reads
+from pyg_jp.ops.selection import LOW, key_of, ordered, select
 
 _WORDS = reads(types.uint32, 2)
 Csr = Annotated[tuple, types.Tuple([_WORDS, _WORDS, reads(types.float32)])]
 Words = Annotated[np.ndarray, _WORDS]
-
-#: The lower 31 bits, which hold a column, or the size of a float.
-LOW = 2**31 - 1
-#: The bins of the histogram that finds a row's cut.
-BINS = 256
 
 
 def parts(x: sp.csr_array) -> Csr:
@@ -67,57 +63,6 @@ def _accumulate(a: Csr, b: Csr, row: int, sums: np.ndarray, touched: np.ndarray)
     return np.int64(count)  # type: ignore[return-value]
 
 
-@helper
-def _ordered(bits: int) -> int:
-    """A float's bits as an integer that sorts as the float does. It is its own inverse."""
-    return bits ^ ((bits >> 31) & LOW)
-
-
-@helper
-def _key(bits: int, place: int) -> int:
-    """Sorts by a float, and among equal ones puts the lower place higher."""
-    return (_ordered(np.int64(bits)) << 31) | (LOW - np.int64(place))
-
-
-@helper
-def _select(keys: np.ndarray, size: int, count: int, best: np.ndarray, bins: np.ndarray) -> int:
-    """Moves the ``count`` largest of ``size`` distinct keys to ``best``; returns how many.
-
-    A histogram shows the bin in which the cut lies. Only that bin's keys go to the next round.
-    """
-    taken = 0
-    while taken + size > count > taken:
-        low = high = keys[0]
-        for k in range(size):
-            low = min(low, keys[k])
-            high = max(high, keys[k])
-        shift = 0
-        while (high - low) >> shift >= BINS:
-            shift += 1
-        for k in range(BINS):
-            bins[k] = 0
-        for k in range(size):
-            bins[np.uint64((high - keys[k]) >> shift)] += 1
-        cut = 0
-        reached = taken + bins[0]
-        while reached < count:
-            cut += 1
-            reached += bins[cut]
-        undecided = 0
-        for k in range(size):
-            key = keys[k]
-            place = (high - key) >> shift
-            best[np.uint64(taken)] = key
-            taken += place < cut
-            keys[np.uint64(undecided)] = key
-            undecided += place == cut
-        size = undecided
-    size = min(size, count - taken)
-    for k in range(size):
-        best[taken + k] = keys[k]
-    return taken + size
-
-
 @kernel
 def count_products(a: Csr, b_ptr: Words, out: OutLongs) -> None:
     """The multiplications in each row of ``a @ b``."""
@@ -159,12 +104,12 @@ def strongest_products(
             column = np.uint64(keys[k])
             value = bits[column]
             bits[column] = 0
-            keys[np.uint64(size)] = _key(value, column)
+            keys[np.uint64(size)] = key_of(value, column)
             size += (value & LOW) != 0
-        size = _select(keys, size, count, best, bins)
+        size = select(keys, size, count, best, bins)
         for k in range(size):
             columns[np.uint64(filled + k)] = LOW - (best[k] & LOW)
-            values[np.uint64(filled + k)] = _ordered(best[k] >> 31)
+            values[np.uint64(filled + k)] = ordered(best[k] >> 31)
         lengths[row] = size
         filled += size
     return filled
@@ -237,8 +182,8 @@ def mark_strongest(
         first = _offset(ptr, row)
         length = _length(ptr, row)
         for k in range(length):
-            keys[k] = _key(bits[first + k], k)
-        for k in range(_select(keys, length, count, best, bins)):
+            keys[k] = key_of(bits[first + k], k)
+        for k in range(select(keys, length, count, best, bins)):
             kept[first + LOW - (best[k] & LOW)] = True
 
 

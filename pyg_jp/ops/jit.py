@@ -7,7 +7,7 @@ import inspect
 import sys
 import zlib
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import wait
 from functools import cache, partial, wraps
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -18,12 +18,12 @@ import torch
 from numba.core import event, types
 from numba.core.compiler_lock import global_compiler_lock
 
-from pyg_jp.ops.forks import end_pool
+from pyg_jp.ops.forks import end_pool, workers
 
 Result = TypeVar("Result")
 
-#: Multiplications that are worth a piece of their own: about a millisecond.
-PIECE = 2**20
+#: Multiplications that are worth a piece of their own: about a fifth of a millisecond.
+PIECE = 2**18
 
 
 def reads(dtype: types.Type, ndim: int = 1) -> types.Array:
@@ -121,10 +121,13 @@ def _run(work: Callable[[int, int], Result], cuts: list[int]) -> list[Result]:
 
     end_pool()  # OpenMP's idle threads would spin on these cores for some milliseconds.
     others = min(torch.get_num_threads(), len(pieces)) - 1
-    with ThreadPoolExecutor(others) as pool:
-        helpers = [pool.submit(take_pieces) for _ in range(others)]
+    helpers = [workers().submit(take_pieces) for _ in range(others)]
+    try:
         take_pieces()
-    for one in helpers:
+    finally:
+        begun = [one for one in helpers if not one.cancel()]
+        wait(begun)
+    for one in begun:
         one.result()  # Raises its error, if it had one.
     return [results[piece] for piece in pieces]
 
@@ -132,7 +135,7 @@ def _run(work: Callable[[int, int], Result], cuts: list[int]) -> list[Result]:
 @cache
 def _edition() -> int:
     """numba renews a kernel when its own file changes, but not for the files that it builds on."""
-    files = (Path(__file__).with_name(name) for name in ("jit.py", "simd.py", "tiles.py"))
+    files = (Path(__file__).with_stem(name) for name in ("jit", "selection", "simd", "tiles"))
     return zlib.crc32(b"".join(file.read_bytes() for file in files))
 
 

@@ -110,6 +110,17 @@ def total(_: Any, vector: Any) -> Any:
     return types.float32(vector), build
 
 
+@intrinsic
+def lanes_above(_: Any, vector: Any, floor: Any) -> Any:
+    """An integer with a bit for each lane that is above the other vector's."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_ordered(">", *arguments), ir.IntType(vector.lanes))
+        return builder.zext(bits, ir.IntType(64))
+
+    return types.int64(vector, floor), build
+
+
 def _spread(builder: Any, number: Any, lanes: int) -> Any:
     first = builder.insert_element(ir.VectorType(number.type, lanes)(None), number, _INT(0))
     return builder.shuffle_vector(first, first, ir.VectorType(_INT, lanes)(None))

@@ -6,13 +6,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from pyg_jp.ops.best import best
 from pyg_jp.ops.precision import no_autocast
 from pyg_jp.ops.threads import in_threads
 
 #: Scores in one chunk. At 24 MB the allocator reuses a chunk's memory; from 32 MB it maps anew.
 CHUNK = 6 * 2**20
-#: Columns in one bucket.
-BUCKET = 8
+#: Scores that stay in the cache. A chunk holds no more, unless that leaves it too few rows.
+CACHED, LEAST_HEIGHT = 2**21, 128
 
 
 def fast_width(width: int) -> int:
@@ -68,7 +69,9 @@ def top_k(
         score: Gives a new ``[len(chunk), width]`` matrix for a chunk of ``rows``, on any device.
         hidden: ``[2, M]`` cells to leave out, as (position in ``rows``, column), by position.
     """
-    k, height = min(k, width), max(CHUNK // max(width, 1) // 16, 1) * 16
+    k = min(k, width)
+    scores_at_once = min(max(CACHED, LEAST_HEIGHT * width), CHUNK) if rows.is_cpu else CHUNK
+    height = max(scores_at_once // max(width, 1) // 16, 1) * 16
     chunks = rows.split(height)
     hidden = rows.new_empty(2, 0) if hidden is None else hidden
     starts = torch.arange(len(chunks) + 1, device=rows.device) * height
@@ -88,24 +91,3 @@ def top_k(
         place = slice(number * height, (number + 1) * height)
         values[place], columns[place] = found
     return values, columns.masked_fill_(values == -torch.inf, -1)
-
-
-def best(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    """``scores.topk(k)``, several times faster on wide rows.
-
-    The k best scores lie in the k buckets with the highest maxima, and a maximum is vectorised
-    where a selection is not.
-    """
-    width = scores.size(1)
-    count = width // BUCKET
-    if count < 4 * k or k == 0:
-        return scores.topk(k)
-    dealt = scores[:, : count * BUCKET].unflatten(1, (BUCKET, count))
-    # The maximum is fast only if its result lies in memory as the scores do.
-    maxima = dealt.permute(1, 2, 0).amax(0).T if scores.stride(0) == 1 else dealt.amax(1)
-    buckets = best(maxima, k)[1]
-    members = buckets.unsqueeze(2) + torch.arange(BUCKET, device=scores.device) * count
-    rest = torch.arange(count * BUCKET, width, device=scores.device).expand(len(scores), -1)
-    candidates = torch.cat([members.flatten(1), rest], dim=1)
-    values, place = scores.gather(1, candidates).topk(k)
-    return values, candidates.gather(1, place)

@@ -120,7 +120,7 @@ class Overlap(Scorer):
         return self.products_on if len(src) >= 1000 else self.device
 
     def _counts(self, left: sp.csr_array) -> sp.csr_array:
-        counts = (left * (1 / self.unit)) @ self.right
+        counts = strongest_products(left * (1 / self.unit), self.right, self.right.shape[1])
         self._squashed(counts.data)
         return counts
 
