@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 import torch
@@ -47,9 +48,9 @@ def fit_combiner(pipeline: Pipeline, sample: Sample | None, network: bool) -> Co
     seed = evidence.settings.seed
     generator = torch.Generator().manual_seed(seed)
     scorers = [term.build() for term in terms.values()]
-    ranking = [scorer for scorer, term in zip(scorers, terms.values(), strict=True) if term.ranks]
-    pairs = _draw(ranking, sample, generator)
-    examples = _read(pairs, scorers, sample.sources)
+    ranks = [term.ranks for term in terms.values()]
+    pairs = _draw(list(compress(scorers, ranks)), sample, generator)
+    examples = _with_hard_links(_read(pairs, scorers, sample.sources), ranks)
 
     # No node without links has a link that the fit held out, so none may be blamed for that.
     has_src, has_dst = (side.numpy() for side in evidence.links.likes().linked())
@@ -57,7 +58,7 @@ def fit_combiner(pipeline: Pipeline, sample: Sample | None, network: bool) -> Co
     warm = ~evidence.is_cold("dst")[pairs.negatives[1]]
     summed = examples.with_links(placed).with_negatives(warm)
     combiner = Combiner.fit(terms, summed, evidence.shards, seed)
-    del scorers, ranking  # On a large graph, their matrices set the peak of memory.
+    del scorers  # On a large graph, their matrices set the peak of memory.
     pair_terms = pipeline.pair_terms()
     # Where nodes rate each other, the reverse link gives away the sign of most held-out links. A
     # network would gain there, and mistake the signs of pairs that have yet to meet.
@@ -128,17 +129,12 @@ def _draw(ranking: list[Scorer], sample: Sample, generator: Generator) -> Exampl
     mask = Mask.of(Neighbours(every).of(sources, own=True), (len(sources), width))
     hardest = [_hardest(scorer, sources, mask) for scorer in ranking]
     columns, log_counts = with_random(hardest, mask, generator)
-    is_hard = torch.full((len(slot),), False)
-    for scorer, best in zip(ranking, hardest, strict=True):
-        if best.numel():
-            values = scorer.at(sources, best.clamp(min=0)).cpu().masked_fill_(best < 0, 0)
-            is_hard |= scorer.pairs(*links).cpu() > values.amin(1)[slot]
     return Examples(
         links=links.numpy(),
         source=slot.numpy(),
         negatives=torch.stack([sources[:, None].expand_as(columns), columns]).numpy(),
         log_counts=log_counts.numpy(),
-        link_log_counts=np.where(is_hard, 0, math.log(width / RANDOM)),
+        link_log_counts=np.full(len(slot), math.log(width / RANDOM)),
         non_links=non_links.numpy(),
         dislikes=held.dislikes().index[:, :PAIRS].numpy(),
     )
@@ -172,6 +168,18 @@ def _read(pairs: Examples, scorers: list[Scorer], sources: Tensor) -> Examples:
         non_links=at(pairs.non_links),
         dislikes=at(pairs.dislikes),
     )
+
+
+def _with_hard_links(examples: Examples, ranks: list[bool]) -> Examples:
+    """A link that a term would have proposed as a hard negative stands for itself alone."""
+    is_counted = examples.log_counts[:, :-RANDOM] > NOTHING
+    if is_counted.size == 0:
+        return examples
+    hard = np.where(is_counted, examples.negatives[ranks, :, :-RANDOM], -np.inf)
+    last = max(hard.shape[2] - HARD, 0)
+    hard.partition(last)
+    is_hard = (examples.links[ranks] > hard[:, examples.source, last]).any(0)
+    return replace(examples, link_log_counts=np.where(is_hard, 0, examples.link_log_counts))
 
 
 def _matrix(values: list[Tensor]) -> np.ndarray:

@@ -3,23 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Generator, Tensor
 
-from pyg_jp.model.examples import NOTHING, Examples
-from pyg_jp.ops.precision import no_autocast
+from pyg_jp.model.batch import FOLDS, Batch, Scale, batches_of
+from pyg_jp.model.examples import Examples
+from pyg_jp.ops.perceptron import Perceptrons
 
-#: The network is the mean of this many members. Each is tested on the sources that it never saw.
-FOLDS = 3
 #: With fewer held-out links, no gain could be told from chance.
 LEAST_LINKS = 150
-#: Rows whose hidden units stay in the cache.
-CHUNK = 2**13
 
 
 class Recipe(NamedTuple):
@@ -70,20 +65,19 @@ class Network:
     last: Tensor
     skip: Tensor
 
-    @no_autocast()
     def __call__(self, terms: Tensor) -> Tensor:
         """From ``[terms, rows]``."""
-        out = terms.new_empty(terms.size(1))
-        for part, result in zip(terms.split(CHUNK, dim=1), out.split(CHUNK), strict=True):
-            x = part.clamp(self.low[:, None], self.high[:, None])
-            hidden = torch.addmm(self.bias[:, None], self.first, x).relu_()
-            torch.addmm(self.skip[None] @ x, self.last[None], hidden, out=result[None])
-        return out
+        layers, limits = self._arrays
+        return torch.from_numpy(layers.outputs(terms.numpy(), limits)[0])
+
+    @property
+    def _arrays(self) -> tuple[Perceptrons, np.ndarray]:
+        first = np.column_stack([self.first.numpy(), self.bias.numpy()])
+        skip = np.append(self.skip.numpy(), np.float32(0))
+        limits = np.column_stack([self.low.numpy(), self.high.numpy()])
+        return Perceptrons(first[None], self.last.numpy()[None], skip[None]), limits
 
 
-@no_autocast()
-@torch.inference_mode(False)
-@torch.enable_grad()
 def fit_network(
     examples: Examples, weights: np.ndarray, seed: int, recipe: Recipe
 ) -> Network | None:
@@ -91,163 +85,38 @@ def fit_network(
     if examples.links.shape[1] < LEAST_LINKS or examples.non_links.size == 0:
         return None
     generator = torch.Generator().manual_seed(seed)
-    scale = _Scale.of(examples)
-    batches = _batches(examples, weights, scale, recipe, generator)
-    members = _Members(len(weights), recipe.hidden, generator)
+    scale = Scale.of(examples)
+    batches = batches_of(examples, weights, scale, recipe.batch, recipe.focus, generator)
+    first, last, skip = _trained(batches, recipe, generator)
+    members = Perceptrons(first, recipe.shrinkage * last, recipe.shrinkage * skip)
+    gains = np.hstack([one.gains(members, recipe.depth, recipe.sharpness) for one in batches])
+    noise = gains.std(ddof=1) / len(gains) ** 0.5
+    return _joined(members, scale) if gains.mean() > recipe.confidence * noise else None
+
+
+def _trained(batches: list[Batch], recipe: Recipe, generator: Generator) -> Perceptrons:
+    terms = len(batches[0].x)
+    drawn = torch.randn(FOLDS, recipe.hidden, terms + 1, generator=generator, dtype=torch.float32)
+    last, skip = drawn.new_zeros(FOLDS, recipe.hidden), drawn.new_zeros(FOLDS, terms + 1)
+    parameters = [drawn / terms**0.5, last, skip]
+    members = Perceptrons(*(one.numpy() for one in parameters))  # In the same memory.
     optimizer = torch.optim.AdamW(
-        members.parameters(), recipe.lr, (0.8, 0.99), weight_decay=recipe.weight_decay, fused=True
+        parameters, recipe.lr, (0.8, 0.99), weight_decay=recipe.weight_decay, fused=True
     )
     for step in range(recipe.steps):
         optimizer.param_groups[0]["lr"] = recipe.lr * min(1, 2 - 2 * step / recipe.steps)
-        optimizer.zero_grad()
-        batches[step % len(batches)].loss(members, recipe).backward()
+        gradient = batches[step % len(batches)].gradient(members, recipe.across)
+        for parameter, slopes in zip(parameters, gradient, strict=True):
+            parameter.grad = torch.from_numpy(np.ascontiguousarray(slopes))
         optimizer.step()
-
-    with torch.no_grad():
-        members.last.mul_(recipe.shrinkage)
-        members.skip.mul_(recipe.shrinkage)
-        gains = torch.cat([batch.gains(members, recipe) for batch in batches])
-        noise = gains.std() / len(gains) ** 0.5
-        return members.joined(scale) if gains.mean() > recipe.confidence * noise else None
+    return members
 
 
-class _Scale(NamedTuple):
-    """Of each term."""
-
-    low: Tensor
-    high: Tensor
-    mean: Tensor
-    spread: Tensor
-
-    @staticmethod
-    def of(examples: Examples) -> _Scale:
-        negatives = examples.negatives.reshape(len(examples.links), -1)
-        negatives = negatives.compress(examples.log_counts.ravel() > NOTHING / 2, axis=1)
-        every = torch.from_numpy(np.hstack([examples.links, negatives, examples.non_links]))
-        low, high = every.amin(1), every.amax(1)
-        links = torch.from_numpy(examples.links)
-        spread = links.std(1).maximum((high - low) / 20)
-        # Dividing by the rounding noise of a constant term would make it count.
-        return _Scale(low, high, links.mean(1), spread.where(high - low > 1e-3, torch.inf))
-
-    def __call__(self, terms: Tensor) -> Tensor:
-        """``[terms, rows]`` in standard units, and a row of ones for the bias."""
-        held = terms.clamp(self.low[:, None], self.high[:, None])
-        return F.pad((held - self.mean[:, None]) / self.spread[:, None], (0, 0, 0, 1), value=1)
-
-
-class _Members(torch.nn.Module):
-    def __init__(self, terms: int, hidden: int, generator: Generator) -> None:
-        super().__init__()
-        drawn = torch.randn(FOLDS * hidden, terms + 1, generator=generator, dtype=torch.float32)
-        self.first = torch.nn.Parameter(drawn / terms**0.5)
-        self.last = torch.nn.Parameter(drawn.new_zeros(FOLDS, hidden))
-        self.skip = torch.nn.Parameter(drawn.new_zeros(FOLDS, terms + 1))
-
-    def forward(self, x: Tensor) -> Tensor:
-        """``[members, rows]``."""
-        hidden = (self.first @ x).relu_()
-        return torch.addmm(self.skip @ x, torch.block_diag(*self.last), hidden)
-
-    def joined(self, scale: _Scale) -> Network:
-        """Their mean, which takes the terms in their own units."""
-        first = self.first[:, :-1] / scale.spread
-        bias = self.first[:, -1] - first @ scale.mean
-        skip = self.skip.mean(0)[:-1] / scale.spread
-        last = self.last.flatten() / FOLDS
-        return Network(scale.low, scale.high, first, bias, last, skip)
-
-
-@dataclass(frozen=True)
-class _Batch:
-    """Some sources. Its rows are their links, each link's rivals, and their negatives.
-
-    The rivals are a non-link from anywhere in the graph, and a dislike if there are any.
-    """
-
-    x: Tensor
-    sums: Tensor
-    log_counts: Tensor
-    #: These have an entry for each link.
-    source: Tensor
-    share: Tensor
-    link_log_counts: Tensor
-    focus: float
-
-    def loss(self, members: _Members, recipe: Recipe) -> Tensor:
-        links, rivals, negatives = self._parts(self.sums + members(self.x))
-        among = self._surprise(links, negatives)
-        across = F.softplus(rivals - links[:, None]).sum(1)
-        losses = self.weights * among + recipe.across * across
-        return losses.masked_fill(self._unseen, 0).sum()
-
-    def gains(self, members: _Members, recipe: Recipe) -> Tensor:
-        """What each source's list gains under the member that has not seen it."""
-        before = self._worth(self.sums[None], recipe)
-        after = self._worth(self.sums + members(self.x), recipe)
-        gains = self.share * ((after - before) * self._unseen).sum(0)
-        return torch.bincount(self.source, gains, len(self.log_counts))
-
-    def _worth(self, scores: Tensor, recipe: Recipe) -> Tensor:
-        depth, sharpness = recipe.depth, recipe.sharpness
-        links, _, negatives = self._parts(scores)
-        if depth is None:
-            return -self._surprise(links, negatives)
-        above = (negatives[:, self.source] - links[..., None]).sign_().add_(1) / 2
-        rank = (above * self.log_counts.exp()[self.source]).sum(2)
-        return (1 + rank / depth) ** -sharpness
-
-    @cached_property
-    def weights(self) -> Tensor:
-        links, _, negatives = self._parts(self.sums[None])
-        weights = self.share * torch.exp(-self.focus * F.softplus(self._totals(negatives) - links))
-        return weights / weights.mean()
-
-    def _parts(self, scores: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        count = len(self.source)
-        links, rivals, negatives = scores.tensor_split([count, -self.log_counts.numel()], dim=1)
-        return (
-            links,
-            rivals.unflatten(1, (-1, count)),
-            negatives.unflatten(1, self.log_counts.shape),
-        )
-
-    def _surprise(self, links: Tensor, negatives: Tensor) -> Tensor:
-        # A link gets the correction for sampling too. Without it, the network would raise all
-        # that lies below the hard negatives, where few negatives speak against it.
-        return F.softplus(self._totals(negatives) - links - self.link_log_counts)
-
-    def _totals(self, negatives: Tensor) -> Tensor:
-        return (negatives + self.log_counts).logsumexp(2).index_select(1, self.source)
-
-    @cached_property
-    def _unseen(self) -> Tensor:
-        """``[members, links]``."""
-        return self.source % FOLDS == torch.arange(FOLDS)[:, None]
-
-
-def _batches(
-    examples: Examples, weights: np.ndarray, scale: _Scale, recipe: Recipe, generator: Generator
-) -> list[_Batch]:
-    others = [values for values in (examples.non_links, examples.dislikes) if values.size]
-    count = -(-len(examples.log_counts) // recipe.batch)
-    batches = []
-    for number in np.unique(examples.source % count):
-        own = np.flatnonzero(examples.source % count == number)
-        rivals = [
-            values[:, torch.randint(values.shape[1], own.shape, generator=generator).numpy()]
-            for values in others
-        ]
-        negatives = examples.negatives[:, number::count].reshape(len(weights), -1)
-        terms = torch.from_numpy(np.hstack([examples.links[:, own], *rivals, negatives]))
-        batch = _Batch(
-            x=scale(terms),
-            sums=terms.new_tensor(weights) @ terms,
-            log_counts=torch.from_numpy(examples.log_counts[number::count]),
-            source=torch.from_numpy(examples.source[own] // count),
-            share=terms.new_tensor(examples.share[own]),
-            link_log_counts=terms.new_tensor(examples.link_log_counts[own]),
-            focus=recipe.focus,
-        )
-        batches.append(batch)
-    return batches
+def _joined(members: Perceptrons, scale: Scale) -> Network:
+    """Their mean, which takes the terms in their own units."""
+    units = np.vstack(list(members.first))
+    first = units[:, :-1] / scale.spread
+    bias = units[:, -1] - first @ scale.mean
+    skip = members.skip.mean(0)[:-1] / scale.spread
+    last = members.last.ravel() / FOLDS
+    return Network(*map(torch.from_numpy, (scale.low, scale.high, first, bias, last, skip)))

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import lsq_linear
-from scipy.special import expit
 
 from pyg_jp.model.examples import Examples
+from pyg_jp.ops.logistic import sigmoid, softmax, softplus
 from pyg_jp.signals.base import Term
 
 #: The priors pull as much as this many held-out links, and less with the square of more.
@@ -34,27 +34,26 @@ def fit_weights(terms: list[Term], examples: Examples, seed: int) -> np.ndarray:
     loss = _Loss(examples, prior, np.random.default_rng(seed))
     least = np.array([-np.inf if term.least is None else term.least for term in terms])
     free = np.full(len(terms), True)
-    weights, value = loss.minimum(prior.clip(least), least, free)
+    point = loss.minimum(loss.at(prior.clip(least)), least, free)
 
     effective = 1 / np.square(loss.share).sum()
     independent = min(effective, INDEPENDENT * len(examples.log_counts))
     for number, term in enumerate(terms):
         if term.optional and effective > TESTABLE:
             others = free & (np.arange(len(terms)) != number)
-            without, worse = loss.minimum(weights * others, least, others)
-            if (worse - value) * independent < LEAST_GAIN:
-                weights, value, free = without, worse, others
+            without = loss.minimum(loss.at(point.weights * others), least, others)
+            if (loss.value(without) - loss.value(point)) * independent < LEAST_GAIN:
+                point, free = without, others
 
     for _ in range(ROUNDS - 1):
-        loss.focus(weights)
-        weights, _ = loss.minimum(weights, least, free)
-    return weights
+        loss.focus(point)
+        point = loss.minimum(point, least, free, iterations=1)  # It starts close to the minimum.
+    return point.weights
 
 
 class _Point(NamedTuple):
     weights: np.ndarray
-    value: float
-    #: Each negative's share of its source's softmax.
+    #: [negatives, sources]: each negative's share of its source's softmax.
     chances: np.ndarray
     #: How far each link is below the total of its source's negatives.
     gaps: np.ndarray
@@ -67,7 +66,9 @@ class _Loss:
         self.examples, self.prior = examples, prior
         self.share = examples.share / examples.share.sum()
         self.pull = (PRIOR_LINKS / examples.links.shape[1]) ** 2
-        self.negatives = examples.negatives.reshape(len(prior), -1)
+        # With the sources last, sums over each one's negatives are vectorised.
+        self.negatives = np.ascontiguousarray(examples.negatives.swapaxes(1, 2))
+        self.log_counts = np.ascontiguousarray(examples.log_counts.T)
 
         def drawn(values: np.ndarray) -> np.ndarray:
             return values.take(rng.integers(values.shape[1], size=COMPARISONS), axis=1)
@@ -75,63 +76,60 @@ class _Loss:
         others = [values for values in (examples.non_links, examples.dislikes) if values.size]
         self.differences = np.hstack([drawn(examples.links) - drawn(values) for values in others])
 
-    def focus(self, weights: np.ndarray) -> None:
-        share = self.examples.share * np.exp(-FOCUS * _softplus(self._at(weights).gaps))
+    def focus(self, point: _Point) -> None:
+        share = self.examples.share * np.exp(-FOCUS * softplus(point.gaps))
         self.share = share / share.sum()
 
     def minimum(
-        self, start: np.ndarray, least: np.ndarray, free: np.ndarray
-    ) -> tuple[np.ndarray, float]:
-        """The best weights above `least`, of which only the `free` ones move, and their loss."""
-        point = self._at(start)
-        for _ in range(MAX_ITERATIONS if free.any() else 0):
+        self, point: _Point, least: np.ndarray, free: np.ndarray, iterations: int = MAX_ITERATIONS
+    ) -> _Point:
+        """The best weights above `least`, of which only the `free` ones move."""
+        value = self.value(point)
+        for _ in range(iterations if free.any() else 0):
             gradient, hessian = self._derivatives(point)
-            step = np.zeros_like(start)
+            step = np.zeros_like(gradient)
             room = (least - point.weights)[free]
             step[free] = _newton_step(gradient[free], hessian[np.ix_(free, free)], room)
             if -gradient @ step < TOLERANCE:
                 break
             for length in 0.5 ** np.arange(20):
-                tried = self._at(
-                    np.maximum(point.weights + length * step, np.where(free, least, 0))
-                )
-                if tried.value < point.value:
+                tried = self.at(np.maximum(point.weights + length * step, np.where(free, least, 0)))
+                if (lower := self.value(tried)) < value:
                     break
             else:
                 break
-            point = tried
-        return point.weights, point.value
+            point, value = tried, lower
+        return point
 
-    def _at(self, weights: np.ndarray) -> _Point:
+    def at(self, weights: np.ndarray) -> _Point:
         examples, narrow = self.examples, weights.astype(np.float32)
-        scores = (narrow @ self.negatives).reshape(examples.log_counts.shape)
-        scores += examples.log_counts
-        top = scores.max(1, keepdims=True)
-        chances = np.exp((scores - top).clip(min=-60))
-        totals = chances.sum(1, keepdims=True)
-        chances /= totals
-        gaps = (top + np.log(totals))[examples.source, 0] - narrow @ examples.links
-        margins = narrow @ self.differences
-        value = self.share @ _softplus(gaps) + _softplus(-margins).sum(dtype=float) / COMPARISONS
-        value += self.pull * np.square(weights - self.prior).sum()
-        return _Point(weights, float(value), chances, gaps, margins)
+        scores = np.tensordot(narrow, self.negatives, 1)
+        scores += self.log_counts
+        chances, totals = softmax(scores, axis=0)
+        gaps = totals[examples.source] - narrow @ examples.links
+        return _Point(weights, chances, gaps, narrow @ self.differences)
+
+    def value(self, point: _Point) -> float:
+        among = self.share @ softplus(point.gaps)
+        across = softplus(-point.margins).sum(dtype=float) / COMPARISONS
+        return float(among + across + self.pull * np.square(point.weights - self.prior).sum())
 
     def _derivatives(self, point: _Point) -> tuple[np.ndarray, np.ndarray]:
         examples, count = self.examples, len(self.prior)
-        means = np.einsum("tsn,sn->ts", examples.negatives, point.chances)
+        means = np.einsum("tns,ns->ts", self.negatives, point.chances)
         slopes = (means[:, examples.source] - examples.links).astype(float)
-        missed = expit(point.gaps)
+        missed = sigmoid(point.gaps)
         gradient = slopes @ (self.share * missed)
         hessian = slopes * (self.share * missed * (1 - missed)) @ slopes.T
 
         # The curvature of a source's total is the covariance of its negatives' values.
-        of_source = np.bincount(examples.source, self.share * missed, len(point.chances))
-        centred = examples.negatives - means[:, :, None]
-        centred *= np.sqrt(point.chances * of_source[:, None].astype(np.float32))
+        of_source = np.bincount(examples.source, self.share * missed, means.shape[1])
+        centred = self.negatives - means[:, None]
+        centred *= np.sqrt(point.chances * of_source.astype(np.float32))
         flat = centred.reshape(count, -1)
         hessian += flat @ flat.T
 
-        wrong = expit(-point.margins)
+        wrong = sigmoid(-point.margins)
         gradient -= self.differences @ wrong / COMPARISONS
         hessian += self.differences * (wrong * (1 - wrong)) @ self.differences.T / COMPARISONS
         gradient += 2 * self.pull * (point.weights - self.prior)
@@ -145,8 +143,3 @@ def _newton_step(gradient: np.ndarray, hessian: np.ndarray, least: np.ndarray) -
     roots = np.sqrt(values.clip(min=1e-8 * values.max()))
     target = -(vectors.T @ gradient) / roots
     return lsq_linear(roots[:, None] * vectors.T, target, (least, np.inf), "bvls").x
-
-
-def _softplus(x: np.ndarray) -> np.ndarray:
-    """Several times faster than `np.logaddexp(0, x)`."""
-    return x.clip(min=0) + np.log1p(np.exp(-abs(x)))

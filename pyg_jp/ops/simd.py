@@ -195,6 +195,10 @@ minimum = _lanewise(lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), x, y))
 where_negative = _lanewise(
     lambda b, x, y: b.select(b.fcmp_ordered("<", x, x.type(0)), y, x.type(1))
 )
+#: The second where the first is positive, and 0 elsewhere.
+where_positive = _lanewise(
+    lambda b, x, y: b.select(b.fcmp_ordered(">", x, x.type(0)), y, x.type(0))
+)
 
 
 def _lanes_at(builder: Any, first: Any, second: Any, places: range) -> Any:

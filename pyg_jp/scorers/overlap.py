@@ -50,7 +50,7 @@ class Overlap(Scorer):
         some = np.random.default_rng(0).permutation(self.left.shape[0])[:SAMPLE]
         total = count = 0.0
         for rows in np.array_split(some, 10):
-            entries = (self.left[rows] @ self.right).data
+            entries = self._products(self.left[rows]).data
             total += abs(entries).sum(dtype=float)
             count += len(entries)
         return float(total / count) if total else 1.0
@@ -119,8 +119,13 @@ class Overlap(Scorer):
         """A few rows are not worth copying the matrices."""
         return self.products_on if len(src) >= 1000 else self.device
 
+    def _products(self, left: sp.csr_array) -> sp.csr_array:
+        """``left @ right``, several times as fast as SciPy's."""
+        return strongest_products(left, self.right, self.right.shape[1])
+
     def _counts(self, left: sp.csr_array) -> sp.csr_array:
-        counts = strongest_products(left * (1 / self.unit), self.right, self.right.shape[1])
+        counts = self._products(left)
+        counts.data /= self.unit
         self._squashed(counts.data)
         return counts
 
