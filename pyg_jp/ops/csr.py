@@ -128,13 +128,13 @@ def row_products(
 
     given = parts(a), parts(b), i, j
     out = np.empty(len(i), np.float32)
-    cost = np.full(len(i), 64)  # About that many multiplications take as long as one pair.
-    in_pieces(lambda start, stop: csr_kernels.row_products(*given, start, stop, out), cost)
+    cost = 256  # About that many multiplications take as long as one pair.
+    in_parts(lambda start, stop: csr_kernels.row_products(*given, start, stop, out), len(i), cost)
     return out
 
 
 def row_overlaps(a: sp.csr_array, b: sp.csr_array, i: np.ndarray, j: np.ndarray) -> np.ndarray:
-    """The number, the sum and the largest of the entries of ``a[i[k]] * b[j[k]]``, for each k.
+    """The number, the sum and the largest of the entries of ``a[i[k]] * b[j[k]]``, as three rows.
 
     Entries must be positive. A pair costs the length of its row of ``b``, and also that of its row
     of ``a`` unless the pair before has the same.
@@ -144,7 +144,7 @@ def row_overlaps(a: sp.csr_array, b: sp.csr_array, i: np.ndarray, j: np.ndarray)
     if i.shape != j.shape or a.shape[1] != b.shape[1]:
         raise ValueError("i and j must have one shape, and a and b the same columns")
     given = parts(a), parts(b), i, j
-    out = np.empty((len(i), 3), np.float32)
+    out = np.empty((3, len(i)), np.float32)
 
     def fill(start: int, stop: int) -> None:
         csr_kernels.row_overlaps(*given, start, stop, _zeros(a.shape[1]), out.ravel())

@@ -8,10 +8,14 @@ from numba.core import types
 
 from pyg_jp.ops.jit import Floats, Int, Longs, OutFloats, OutInts, OutLongs, helper, kernel, reads
 from pyg_jp.ops.selection import LOW, key_of, ordered, select
+from pyg_jp.ops.tiles import request
 
 _WORDS = reads(types.uint32, 2)
 Csr = Annotated[tuple, types.Tuple([_WORDS, _WORDS, reads(types.float32)])]
 Words = Annotated[np.ndarray, _WORDS]
+
+#: The entries of a later row that are brought into the cache.
+AHEAD = 64
 
 
 def parts(x: sp.csr_array) -> Csr:
@@ -191,13 +195,16 @@ def mark_strongest(
 def row_overlaps(
     a: Csr, b: Csr, i: Longs, j: Longs, start: Int, stop: Int, row: OutFloats, out: OutFloats
 ) -> None:
-    """A run of pairs with one row of ``a`` spreads it out once. ``out`` has three values a pair."""
+    """A run of pairs with one row of ``a`` spreads it out once. ``out`` has three rows."""
     a_ptr, a_col, a_value = a
     b_ptr, b_col, b_value = b
     for pair in range(start, stop):
         if pair == start or i[pair] != i[pair - 1]:
             for entry in _entries(a_ptr, i[pair]):
                 row[a_col[entry, 0]] = a_value[entry]
+        later = _offset(b_ptr, j[min(pair + 2, stop - 1)])
+        request(b_col, later * b_col.shape[1], AHEAD)
+        request(b_value, later, AHEAD)
         count = 0
         total = largest = np.float32(0)
         for entry in _entries(b_ptr, j[pair]):
@@ -205,9 +212,9 @@ def row_overlaps(
             count += product > 0
             total += product
             largest = max(largest, product)
-        out[3 * pair] = count
-        out[3 * pair + 1] = total
-        out[3 * pair + 2] = largest
+        out[pair] = count
+        out[len(i) + pair] = total
+        out[2 * len(i) + pair] = largest
         if pair + 1 == stop or i[pair] != i[pair + 1]:
             for entry in _entries(a_ptr, i[pair]):
                 row[a_col[entry, 0]] = 0

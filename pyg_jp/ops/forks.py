@@ -7,7 +7,6 @@ import ctypes
 import os
 import sys
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
 #: OpenMP's ``omp_pause_soft``: threads may end, and all settings stay.
@@ -19,13 +18,6 @@ _library = cache(ctypes.CDLL)
 def make_safe() -> None:
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(before=end_pool, after_in_child=_avoid_pool)
-        os.register_at_fork(after_in_child=workers.cache_clear)
-
-
-@cache
-def workers() -> ThreadPoolExecutor:
-    """The threads that run kernels. Starting them anew would take as long as a small kernel."""
-    return ThreadPoolExecutor(os.cpu_count(), "pyg_jp")
 
 
 def end_pool() -> None:

@@ -7,7 +7,6 @@ import inspect
 import sys
 import zlib
 from collections.abc import Callable
-from concurrent.futures import wait
 from functools import cache, partial, wraps
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -18,7 +17,7 @@ import torch
 from numba.core import event, types
 from numba.core.compiler_lock import global_compiler_lock
 
-from pyg_jp.ops.forks import end_pool, workers
+from pyg_jp.ops.threads import together
 
 Result = TypeVar("Result")
 
@@ -110,7 +109,6 @@ def _piece_count(cost: int) -> int:
 
 
 def _run(work: Callable[[int, int], Result], cuts: list[int]) -> list[Result]:
-    """The calling thread takes pieces too, since it can begin at once."""
     pieces = range(len(cuts) - 1)
     waiting = iter(pieces)
     results = {}
@@ -119,16 +117,7 @@ def _run(work: Callable[[int, int], Result], cuts: list[int]) -> list[Result]:
         for piece in waiting:
             results[piece] = work(cuts[piece], cuts[piece + 1])
 
-    end_pool()  # OpenMP's idle threads would spin on these cores for some milliseconds.
-    others = min(torch.get_num_threads(), len(pieces)) - 1
-    helpers = [workers().submit(take_pieces) for _ in range(others)]
-    try:
-        take_pieces()
-    finally:
-        begun = [one for one in helpers if not one.cancel()]
-        wait(begun)
-    for one in begun:
-        one.result()  # Raises its error, if it had one.
+    together(take_pieces, min(torch.get_num_threads(), len(pieces)))
     return [results[piece] for piece in pieces]
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from pyg_jp.ops.best import best
 from pyg_jp.scorers.base import Newcomer, PairTerms, Scorer, Share
 from pyg_jp.scorers.blend import Blend, Weighted
 from pyg_jp.scorers.candidates import top_from_candidates
@@ -71,7 +72,7 @@ class Corrected(Scorer):
         """Only the columns with the highest sums pay for their pair terms and the network."""
         summed = torch.stack([term.scorer.at(src, columns).cpu() for term in self.blend.terms])
         sums = torch.tensordot(self._weights, summed, 1).masked_fill_(wasted, -torch.inf)
-        place = sums.topk(min(count, columns.size(1)), sorted=False).indices
+        place = best(sums, min(count, columns.size(1)))[1]
         summed = summed.gather(2, place.expand(len(summed), -1, -1)).flatten(1)
         pairs = src.repeat_interleave(place.size(1)), columns.gather(1, place).flatten()
         scores = self._of_pairs(list(summed), *pairs)
@@ -91,8 +92,8 @@ class Corrected(Scorer):
         """Scores the sum's best, and looks deeper for a source whose list draws on their last."""
         columns = self.blend.exact_top(src, min(depth, mask.num_allowed), mask)[1]
         scores = self.at(src, columns.clamp(min=0)).cpu().masked_fill_(columns < 0, -torch.inf)
-        scores, place = scores.topk(min(k, columns.size(1)))
-        columns = columns.gather(1, place)
+        scores, place = best(scores, min(k, columns.size(1)))
+        columns = columns.gather(1, place).masked_fill_(scores == -torch.inf, -1)
         deeper = ((place >= 0.75 * depth).sum(1) > k // 40).nonzero().squeeze(1)
         if len(deeper) and depth < mask.num_allowed:
             scores[deeper], columns[deeper] = self._top(src[deeper], k, mask[deeper], 4 * depth)

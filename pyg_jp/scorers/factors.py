@@ -59,7 +59,7 @@ class Factors(Scorer):
         """One round of k-means on the sources' directions: the centres, and each one's cluster."""
         seeds = torch.randperm(len(self.src), generator=torch.Generator().manual_seed(0))[:CLUSTERS]
         # A column that moves all of a source's scores alike says nothing of its list.
-        spread = self.dst.std(0)
+        spread = (self.dst - self.dst.mean(0)).square_().mean(0).sqrt_()  # `std` is far slower.
         directions = F.normalize(self.src * spread, dim=1)
         everyone = torch.arange(len(directions))
         cluster = top_k(Factors(directions, directions[seeds]).rows, everyone, CLUSTERS, 1)[1][:, 0]

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from pyg_jp.data.neighbours import Neighbours
+from pyg_jp.ops.best import best
 from pyg_jp.ops.precision import no_autocast
 from pyg_jp.ops.rows import row_numbers
 from pyg_jp.scorers.base import Scorer
@@ -44,10 +45,10 @@ def _among_own(scorer: Scorer, sources: Tensor, k: int, mask: Mask) -> tuple[Ten
     values = scorer.pairs(sources[position], dst).cpu().float()
     order = torch.from_numpy(np.lexsort((-values.numpy(), position.numpy())))
     place = torch.arange(len(order)) - torch.searchsorted(position, position)
-    best, where = order[place < k], (position[place < k], place[place < k])
+    kept, where = order[place < k], (position[place < k], place[place < k])
     scores = torch.full((len(sources), k), -torch.inf, dtype=torch.float32)
     columns = torch.full((len(sources), k), -1)
-    return scores.index_put_(where, values[best]), columns.index_put_(where, dst[best])
+    return scores.index_put_(where, values[kept]), columns.index_put_(where, dst[kept])
 
 
 def best_among(
@@ -57,7 +58,7 @@ def best_among(
     columns, wasted = distinct(columns, mask)
     scores = scorer.at_best(src, columns, wasted, depth or columns.size(1)).cpu()
     scores = scores.masked_fill_(wasted, -torch.inf)
-    scores, place = scores.topk(min(k, columns.size(1)))
+    scores, place = best(scores, min(k, columns.size(1)))
     return scores, columns.gather(1, place).masked_fill_(scores == -torch.inf, -1)
 
 

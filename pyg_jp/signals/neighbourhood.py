@@ -51,7 +51,7 @@ class Neighbourhood(PairTerms):
         own_links, u, v = self._compared(row), np.zeros(width, np.int64), np.arange(width)
         twin = 0
         if self.links.kind != "bipartite":  # The most similar node lends it its two hops.
-            shared = row_overlaps(own_links, self._own_links, u, v)[:, 1]
+            shared = row_overlaps(own_links, self._own_links, u, v)[1]
             twin = (shared * inverse(self._degree, 0.5)).argmax()
         return self._terms(own_links, _described(row, self._degree), u, u + twin, v)
 
@@ -65,20 +65,20 @@ class Neighbourhood(PairTerms):
     ) -> Tensor:
         """The sources have these `rows` of `own_links` and `nodes`, and are the nodes `u`."""
         two_hops, strength = self.two_hops, self._strength
-        of_src, of_dst = nodes.take(rows, axis=0), self._nodes[1].take(v, axis=0)
+        of_src, of_dst = nodes.take(rows, axis=1), self._nodes[1].take(v, axis=1)
         from_src = _logarithm(row_overlaps(own_links, two_hops, rows, v), strength[v])
         if self.links.kind == "bipartite":
-            return torch.from_numpy(np.hstack([of_src, of_dst, self._cohesion[v, None], from_src]))
+            return torch.from_numpy(np.vstack([of_src, of_dst, self._cohesion[v], from_src])).T
         from_dst = _logarithm(row_overlaps(two_hops, self._own_links, u, v), strength[u])
-        columns = [
+        terms = [
             *self._ends(of_src, of_dst),
-            *self._ends(self._cohesion[u, None], self._cohesion[v, None]),
+            *self._ends(self._cohesion[u], self._cohesion[v]),
             *self._ends(from_src, from_dst),
             _logarithm(row_overlaps(own_links, self._own_links, rows, v), np.float32(1)),
             _logarithm(row_overlaps(two_hops, two_hops, u, v), strength[u] * strength[v]),
-            (self._component[u] == self._component[v])[:, None],
+            self._component[u] == self._component[v],
         ]
-        return torch.from_numpy(np.hstack(columns, dtype=np.float32))
+        return torch.from_numpy(np.vstack(terms, dtype=np.float32)).T
 
     def _ends(self, of_src: np.ndarray, of_dst: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if self.links.kind == "undirected":
@@ -127,11 +127,10 @@ def _described(rows: sp.sparray, column_degree: np.ndarray) -> np.ndarray:
     """The terms in `OF_NODES`, as logarithms."""
     degree = rows.sum(1)
     neighbours = rows @ np.log1p(column_degree) / degree.clip(min=1)
-    return np.stack([np.log1p(degree), neighbours], axis=1, dtype=np.float32)
+    return np.stack([np.log1p(degree), neighbours], dtype=np.float32)
 
 
 def _logarithm(overlaps: np.ndarray, unit: np.ndarray | np.float32) -> np.ndarray:
     """Of counts as they are, and of strengths in thousandths of each pair's unit."""
-    for column in (1, 2):
-        overlaps[:, column] *= 1000 / unit
+    overlaps[1:] *= 1000 / unit
     return torch.from_numpy(overlaps).log1p_().numpy()

@@ -33,7 +33,7 @@ def test_overlaps_are_those_of_dense_rows():
     a, b = (sp.random_array((20, 30), density=0.3, rng=s, dtype=np.float32).tocsr() for s in (0, 1))
     i, j = np.random.default_rng(0).integers(20, size=(2, 300))
     products = a.toarray()[i] * b.toarray()[j]
-    expected = np.stack([(products > 0).sum(1), products.sum(1), products.max(1)], axis=1)
+    expected = np.stack([(products > 0).sum(1), products.sum(1), products.max(1)])
     assert row_overlaps(a, b, i, j) == pytest.approx(expected, rel=1e-5)
 
 
