@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -54,17 +54,30 @@ class Combiner:
         # Every process must end with the same weights, to the last bit.
         total = shards.all_reduce(torch.tensor(weights, device=shards.device))
         weights = total.cpu().numpy() / shards.count
-        curve = _calibrated(examples, weights, None)
-        return Combiner(dict(zip(terms, weights.tolist(), strict=True)), curve)
+        return Combiner(dict(zip(terms, weights.tolist(), strict=True)))
+
+    def calibrated(self, examples: Examples) -> Combiner:
+        """The sum with its probabilities. The examples hold all terms."""
+        weights = np.array(list(self.weights.values()))
+        return replace(self, calibration=_calibrated(examples, weights, None))
 
     def with_network(
         self, examples: Examples, weights: np.ndarray, seed: int, recipe: Recipe
-    ) -> Combiner:
+    ) -> Combiner | None:
         """With a network, if one gains. The examples hold its inputs, which have these weights."""
         network = fit_network(examples, weights, seed, recipe)
         if network is None:
-            return self
+            return None
         return Combiner(self.weights, _calibrated(examples, weights, network), network)
+
+    def with_usual(self, examples: Examples) -> Combiner:
+        """The examples hold the network's inputs."""
+        assert self.network is not None
+        low, high = (
+            self.network(torch.from_numpy(rows)).mean().item()
+            for rows in (examples.non_links, examples.links)
+        )
+        return replace(self, usual=(min(low, high), high))
 
     @property
     def size(self) -> int:

@@ -59,37 +59,32 @@ def fit_combiner(pipeline: Pipeline, sample: Sample | None, network: bool) -> Co
     summed = examples.with_links(placed).with_negatives(warm)
     combiner = Combiner.fit(terms, summed, evidence.shards, seed)
     del scorers  # On a large graph, their matrices set the peak of memory.
-    pair_terms = pipeline.pair_terms()
+    pair_terms = pipeline.pair_terms().values()
     # Where nodes rate each other, the reverse link gives away the sign of most held-out links. A
     # network would gain there, and mistake the signs of pairs that have yet to meet.
     is_misleading = evidence.links.signed and evidence.links.kind == "directed" and not sample.given
     if not (network and pair_terms) or is_misleading:
-        return combiner
+        return combiner.calibrated(summed)
 
-    # The two ends ride along as terms of weight 0, so that they are thinned alike.
-    both = _stacked(examples, pairs)
     if not sample.given:
-        both = both.with_negatives(has_dst[pairs.negatives[1]])
-        both = both.with_non_links(has_src[pairs.non_links[0]] & has_dst[pairs.non_links[1]])
-    weights = np.array([*combiner.weights.values(), 0, 0])
+        is_placed = has_src[pairs.non_links[0]] & has_dst[pairs.non_links[1]]
+        examples = examples.with_negatives(has_dst[pairs.negatives[1]]).with_non_links(is_placed)
+        pairs = pairs.with_non_links(is_placed)
+    weights = np.array(list(combiner.weights.values()))
+    kept = examples.thinning(weights, KEPT, generator)
 
-    def inputs(rows: np.ndarray) -> np.ndarray:
-        src, dst = torch.from_numpy(rows[-2:]).long()
-        described = [one.pairs(src, dst).T.numpy() for one in pair_terms.values()]
-        return np.vstack([rows[weights != 0], *described], dtype=np.float32)
+    def described(ends: np.ndarray) -> np.ndarray:
+        return np.vstack([one.pairs(*torch.from_numpy(ends)).T.numpy() for one in pair_terms])
 
-    described = both.thinned(weights, KEPT, generator).mapped(inputs)
-    padded = np.zeros(len(described.links))
+    inputs = kept(examples).mapped(lambda rows: rows[weights != 0])
+    inputs = inputs.stacked(kept(pairs).mapped(described))
+    padded = np.zeros(len(inputs.links))
     padded[: len(combiner.summed)] = weights[weights != 0]
     recipe = Recipe.for_links(evidence.links.kind != "bipartite", sample.given)
-    combiner = combiner.with_network(described, padded, seed, recipe)
-    if combiner.network is None or sample.given:
-        return combiner
-    low, high = (
-        combiner.network(torch.from_numpy(rows)).mean().item()
-        for rows in (described.non_links, described.links)
-    )
-    return replace(combiner, usual=(min(low, high), high))
+    corrected = combiner.with_network(inputs, padded, seed, recipe)
+    if corrected is None:
+        return combiner.calibrated(summed)
+    return corrected if sample.given else corrected.with_usual(inputs)
 
 
 @one_blas_thread()
@@ -107,14 +102,14 @@ def fit_from_parts(
     first = examples(slice(0, PART))
     combiner = Combiner.fit(terms, first, Shards(), settings.seed)
     if not settings.network:
-        return combiner
+        return combiner.calibrated(first)
     weights = np.array(list(combiner.weights.values()))
     parts = [first.thinned(weights, KEPT, generator)]
     for start in range(PART, count, PART):
         parts.append(examples(slice(start, start + PART)).thinned(weights, KEPT, generator))
-    return combiner.with_network(
-        Examples.joined(parts), weights, settings.seed, Recipe.for_sources(count)
-    )
+    recipe = Recipe.for_sources(count)
+    corrected = combiner.with_network(Examples.joined(parts), weights, settings.seed, recipe)
+    return corrected or combiner.calibrated(first)
 
 
 def _draw(ranking: list[Scorer], sample: Sample, generator: Generator) -> Examples:
@@ -184,10 +179,3 @@ def _with_hard_links(examples: Examples, ranks: list[bool]) -> Examples:
 
 def _matrix(values: list[Tensor]) -> np.ndarray:
     return torch.stack([one.cpu().float() for one in values]).numpy()
-
-
-def _stacked(first: Examples, second: Examples) -> Examples:
-    """With the terms of both, in a type that holds any node's number."""
-    names = "links", "negatives", "non_links", "dislikes"
-    joined = {name: np.concatenate([vars(first)[name], vars(second)[name]]) for name in names}
-    return replace(first, **joined)

@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from torch import Generator, Tensor
 
+from pyg_jp.ops.best import best
+
 #: The logarithm of the count of a negative that stands for nothing.
 NOTHING = -1e4
 #: Beside its hard negatives, a source has this many drawn ones that stand for the rest.
@@ -85,27 +87,38 @@ class Examples:
         return replace(self, non_links=self.non_links.compress(kept, axis=1))
 
     def thinned(self, weights: np.ndarray, count: int, generator: Generator) -> "Examples":
-        """With `count` negatives for each source that stand for as many, by priority sampling.
+        return self.thinning(weights, count, generator)(self)
 
-        Those with a high sum under `weights` are the most likely to stay.
+    def thinning(
+        self, weights: np.ndarray, count: int, generator: Generator
+    ) -> Callable[["Examples"], "Examples"]:
+        """Keeps `count` negatives of each source that stand for as many, by priority sampling.
+
+        Those with a high sum under `weights` are the most likely to stay. The result keeps the same
+        ones of any other terms at these pairs.
         """
         if self.log_counts.shape[1] <= count:
-            return self
+            return lambda examples: examples
         weights = weights.astype(np.float32)
         importance = np.tensordot(weights, self.negatives, 1) + self.log_counts / 2
         importance = importance.astype(np.float32, copy=False)
-        noise = torch.rand(importance.shape, generator=generator, dtype=torch.float32).log_()
-        priority, order = (torch.from_numpy(importance) - noise).topk(count + 1)
+        noise = torch.rand(importance.shape, generator=generator, dtype=torch.float32).numpy()
+        priority, order = best(torch.from_numpy(importance - np.log(noise + 1e-30)), count + 1)
         cut = priority[:, -1].numpy()
         place = order[:, :-1].numpy() + np.arange(len(cut))[:, None] * importance.shape[1]
         rarity = (cut[:, None] - importance.take(place)).clip(min=0)
         of_links = weights @ self.links + self.link_log_counts / 2
-        return replace(
-            self,
-            negatives=self.negatives.reshape(len(weights), -1).take(place, axis=1),
+        return lambda examples: replace(
+            examples,
+            negatives=examples.negatives.reshape(len(examples.links), -1).take(place, axis=1),
             log_counts=self.log_counts.take(place) + rarity,
             link_log_counts=self.link_log_counts + (cut[self.source] - of_links).clip(min=0),
         )
+
+    def stacked(self, other: "Examples") -> "Examples":
+        """With another's terms at the same pairs, after its own."""
+        names = "links", "negatives", "non_links", "dislikes"
+        return replace(self, **{n: np.vstack([vars(self)[n], vars(other)[n]]) for n in names})
 
     def mapped(self, change: Callable[[np.ndarray], np.ndarray]) -> "Examples":
         """With other terms, which `change` makes of these: from [terms, rows] to [others, rows]."""

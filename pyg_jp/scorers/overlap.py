@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from pyg_jp.ops.csr import padded_rows, products_at, row_products, strongest_products
+from pyg_jp.ops.topk import CHUNK
 from pyg_jp.scorers.base import Newcomer, Scorer, Share
 from pyg_jp.scorers.mask import Mask
 from pyg_jp.scorers.ranking import completed
@@ -49,7 +50,7 @@ class Overlap(Scorer):
         """The usual size of the product's entries. In this unit, no weight depends on the scale."""
         some = np.random.default_rng(0).permutation(self.left.shape[0])[:SAMPLE]
         total = count = 0.0
-        for rows in np.array_split(some, 10):
+        for rows in np.array_split(some, min(SAMPLE * self.right.shape[1] // CHUNK + 1, 10)):
             entries = self._products(self.left[rows]).data
             total += abs(entries).sum(dtype=float)
             count += len(entries)

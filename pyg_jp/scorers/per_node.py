@@ -23,11 +23,8 @@ class PerNode(Scorer):
         return self.src[src, None] + self.dst
 
     def at(self, src: Tensor, columns: Tensor) -> Tensor:
-        return (
-            self.dst.index_select(0, columns.flatten())
-            .view(columns.shape)
-            .add_(self.src[src, None])
-        )
+        of_dst = self.dst.numpy().take(columns.numpy())  # Several times as fast as torch's.
+        return torch.from_numpy(of_dst).add_(self.src[src, None])
 
     def top(self, src: Tensor, k: int, mask: Mask) -> tuple[Tensor, Tensor]:
         """All sources share one order, so a list lies among its first few that are not hidden."""

@@ -9,6 +9,7 @@ from torch import Tensor
 from pyg_jp.nn.graph import Graph
 from pyg_jp.ops import memory
 from pyg_jp.ops.sparse import Matrix
+from pyg_jp.ops.topk import score_rows
 
 #: Trips to the users and back. More gain nothing on validation links.
 ROUNDS = 10
@@ -28,14 +29,14 @@ def smoothed(noise: Tensor, graph: Graph, hop: Callable[[Matrix, Tensor], Tensor
     first = graph.destinations.start
     degree = graph.degree[first:]
     popularity = F.normalize(degree.sqrt(), dim=0)
-    rows = memory.zeros(noise.shape, noise)
-    items = rows[first:].copy_(noise[first:])
+    items = noise[first:].clone()
     for _ in range(ROUNDS):
         items.addr_(popularity, popularity @ items, alpha=-1)
         reached = hop(to_items, hop(to_users, items))
-        torch.mm(reached, _whitening(reached), out=items)
+        items = score_rows(_whitening(reached), reached).T
         _rescale(items, degree[:, None] ** 0.25)
-    rows[:first] = hop(to_users, items)
+    rows = memory.zeros(noise.shape, noise)
+    rows[:first], rows[first:] = hop(to_users, items), items
     _rescale(rows, noise.size(1) ** 0.5)
     return rows.add_(noise, alpha=NOISE)
 
@@ -46,7 +47,10 @@ def _rescale(x: Tensor, length: Tensor | float) -> None:
 
 
 def _whitening(x: Tensor) -> Tensor:
-    """The factor that makes the columns orthonormal, as far as the graph has directions."""
-    values, vectors = torch.linalg.eigh((x.T @ x).double())
+    """The symmetric factor that makes the columns orthonormal, as far as they have directions.
+
+    Cholesky's is quicker, but sorts the directions into columns, which costs Adam some recall.
+    """
+    values, vectors = torch.linalg.eigh(x.T @ x)
     scale = values.clamp(min=1e-4 * max(float(values[-1]), 1)).rsqrt()
-    return (vectors * scale @ vectors.T).to(x.dtype)
+    return vectors * scale @ vectors.T
