@@ -4,6 +4,7 @@ from urllib.parse import urlparse
 
 import pooch
 import pytest
+import torch
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=None, database=None)
@@ -23,6 +24,14 @@ def offline():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(pooch.HTTPDownloader, "__call__", guarded)
         yield
+
+
+@pytest.fixture(scope="module")
+def three_threads():
+    before = torch.get_num_threads()
+    torch.set_num_threads(3)
+    yield
+    torch.set_num_threads(before)
 
 
 @pytest.fixture(scope="session")

@@ -34,6 +34,8 @@ class PairTerms(ABC):
     """Terms that exist only for given pairs. A network reads them, and no sum holds them."""
 
     names: tuple[str, ...]
+    #: The share of a network's corrections that holds for a newcomer.
+    newcomer_trust: float = 1.0
 
     @abstractmethod
     def pairs(self, src: Tensor, dst: Tensor) -> Tensor:

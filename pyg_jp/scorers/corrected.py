@@ -81,7 +81,10 @@ class Corrected(Scorer):
     def row_for(self, newcomer: Newcomer) -> Tensor:
         summed = [term.scorer.row_for(newcomer) for term in self.blend.terms]
         described = [terms.row_for(newcomer) for terms in self.pair_terms]
-        return self._score(summed, described, self.bounds[1] if self.bounds else None)
+        scores = self._score(summed, described, self.bounds[1] if self.bounds else None)
+        correction = scores.cpu() - self._weights @ _stacked(summed)
+        trust = min(terms.newcomer_trust for terms in self.pair_terms)
+        return scores.sub_((correction - correction.mean()).to(self.device), alpha=1 - trust)
 
     def shares(self, src: int, dst: int) -> list[Share]:
         pair = torch.tensor([src]), torch.tensor([dst])
@@ -111,7 +114,7 @@ class Corrected(Scorer):
     def _score(
         self, summed: list[Tensor], described: list[Tensor], bounds: Bounds | None
     ) -> Tensor:
-        values = torch.stack([values.cpu().float() for values in summed])
+        values = _stacked(summed)
         inputs = torch.cat([values[: self.inputs], *(terms.T for terms in described)])
         correction = self.network(inputs)
         if bounds is not None:
@@ -121,3 +124,7 @@ class Corrected(Scorer):
     @property
     def _weights(self) -> Tensor:
         return torch.tensor([term.weight for term in self.blend.terms], dtype=torch.float32)
+
+
+def _stacked(terms: list[Tensor]) -> Tensor:
+    return torch.stack([values.cpu().float() for values in terms])

@@ -38,6 +38,8 @@ class Neighbourhood(PairTerms):
             names += [f"{end} three links {name}" for end in ends for name in STATISTICS]
             names += [f"{path} links {name}" for path in ("two", "four") for name in STATISTICS]
             names += ["same component"]
+            # A newcomer borrows its two hops, so the network has seen no pair quite like its own.
+            self.newcomer_trust = 0.5
         self.names = tuple(names)
 
     def pairs(self, src: Tensor, dst: Tensor) -> Tensor:

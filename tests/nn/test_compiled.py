@@ -75,13 +75,12 @@ def test_compiled_half_precision_is_close_to_the_plain_step(kind, options, monke
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("loss", LOSSES)
-def test_threads_change_no_bit(kind, loss, monkeypatch):
+def test_threads_change_no_bit(kind, loss, monkeypatch, three_threads):
     index, size, weight = links()
     graph = Graph.from_links(index, size, kind, weight)
     model = JustPropagate(graph.num_nodes, 16, 2, group_size=16, seed=0, **LOSSES[loss])
     alone = stepped(copy.deepcopy(model), graph)
     monkeypatch.setattr(jit, "PIECE", 1)
-    monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
     assert_close(stepped(model, graph), alone, atol=0, rtol=0)
 
 

@@ -11,12 +11,11 @@ SEEDS = st.integers(0, 999)
 
 
 @pytest.fixture(params=["one piece", "threads", "torch"], scope="module")
-def device(request):
+def device(request, three_threads):
     """The keywords that choose each way to compute. The GPU's code runs on the CPU here."""
     with pytest.MonkeyPatch.context() as patch:
         if request.param == "threads":
             patch.setattr(jit, "PIECE", 5)
-            patch.setattr(torch, "get_num_threads", lambda: 3)
         if request.param == "torch":
             patch.setattr(csr, "_compiled_for", lambda device: False)
             patch.setattr(csr_torch, "CHUNK", 40)

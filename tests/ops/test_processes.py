@@ -13,8 +13,10 @@ import multiprocessing, sys, warnings
 from concurrent.futures import ThreadPoolExecutor
 import graphs, torch
 from pyg_jp import LinkPredictor, PropagationConv
+from pyg_jp.ops.threads import in_threads
 
 def answers():
+    assert list(in_threads(abs, [-1] * 9)) == [1] * 9  # The parent's threads are gone.
     total = float(torch.ones(10**6).exp().sum())  # Large enough for torch's threads.
     return total, torch.get_num_threads(), model.recommend("u0").dst.tolist()
 

@@ -6,16 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
+from pyg_jp.ops.best import best
 from pyg_jp.ops.threads import in_threads
 from pyg_jp.ops.topk import score_rows, top_k
 
-
-@pytest.fixture(scope="module", autouse=True)
-def three_threads():
-    before = torch.get_num_threads()
-    torch.set_num_threads(3)
-    yield
-    torch.set_num_threads(before)
+pytestmark = pytest.mark.usefixtures("three_threads")
 
 
 def rng():
@@ -41,6 +36,26 @@ def test_top_k_equals_sorting_the_masked_matrix(height, width, k, by_column):
         values, columns = top_k(score, torch.arange(height), width, k, hidden.nonzero().T)
     assert values.equal(expected[:, :k])
     assert columns.equal(place.masked_fill(expected.isinf(), -1)[:, :k])
+
+
+@given(
+    height=st.integers(1, 40),
+    width=st.integers(1, 700),
+    k=st.integers(1, 40),
+    levels=st.sampled_from([1, 3, 1000]),
+    rising=st.booleans(),
+    by_column=st.booleans(),
+)
+def test_best_copes_with_ties_and_short_rows(height, width, k, levels, rising, by_column):
+    scores = torch.randint(levels, (height, width), generator=rng()) - 1.0
+    scores = scores.sort().values if rising else scores
+    hidden = torch.rand(height, width, generator=rng()) < torch.linspace(0, 1, height)[:, None]
+    scores, k = scores.masked_fill(hidden, -torch.inf), min(k, width)
+    values, columns = best(scores.T.contiguous().T if by_column else scores, k)
+    assert values.equal(scores.topk(k).values)
+    for row, own, places in zip(scores, values, columns, strict=True):
+        found = places[own.isfinite()]
+        assert row[found].equal(own[own.isfinite()]) and len(found.unique()) == len(found)
 
 
 @given(height=st.integers(0, 70), width=st.integers(0, 900), depth=st.integers(1, 70))

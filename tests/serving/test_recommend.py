@@ -77,8 +77,10 @@ def test_fold_in_finds_the_taste_and_changes_nothing(method):
     assert predictor.recommend().equals(before)
 
 
-def test_fold_in_on_a_plain_graph():
-    predictor = LinkPredictor().fit(graphs.communities())
+@pytest.mark.parametrize("seed", [0, 4, 12])
+def test_fold_in_on_a_plain_graph(seed):
+    """With these seeds, the network's whole correction would lead out of the community."""
+    predictor = LinkPredictor(seed=seed).fit(graphs.communities())
     assert set(predictor.recommend(history=[41, 42, 43, 44]).dst // 40) == {1}
 
 
