@@ -11,9 +11,10 @@ from pyg_jp.signals.embedding import decay
 from pyg_jp.signals.embedding.build import model_of
 from pyg_jp.signals.pipeline import signal_named
 
-#: Later steps learn what is local, which paths already know. Users and items start from a smooth
-#: embedding, and need fewer than one kind of node does.
-BLEND_STEPS = {"bipartite": 12, "undirected": 16, "directed": 16}
+#: Later steps learn what is local, which paths already know.
+BLEND_STEPS = 16
+#: Users and items start from a smooth embedding, and need fewer: at least and at most these.
+SMOOTH_STEPS = 8, 12
 #: Where pairs recur, the rows also tell what is like the latest item, which takes longer to learn.
 EVENT_STEPS = 40
 #: The defaults for a dense graph belong together, and hold only if the user gave no others.
@@ -42,8 +43,7 @@ def choose(
         defaults = {"num_layers": max(round(7 * decay.noise_edge(links)), 2), "init_std": 0.5}
     signals = given.get("signals", Settings.signals)
     if given["method"] == "auto" and "embedding" in signals and "paths" in signals:
-        steps = EVENT_STEPS if recurs else BLEND_STEPS[links.kind if links else "bipartite"]
-        defaults |= {"max_steps": steps, "eval_every": steps // 6}
+        defaults |= _beside_paths(links, given, recurs)
         if links is not None and links.kind == "bipartite":  # Further layers add nothing to paths.
             defaults["num_layers"] = min(defaults["num_layers"], 4)
     settings = checked(Settings(**_consistent(defaults, given) | given))
@@ -62,6 +62,21 @@ def checked(settings: Settings) -> Settings:
     for name in settings.signals or [""]:
         signal_named(name)
     return settings
+
+
+def _beside_paths(links: Links | None, given: dict[str, Any], recurs: bool) -> dict[str, Any]:
+    """Only as many steps as add to the blend."""
+    least, most = SMOOTH_STEPS
+    steps, lr = most, Settings.lr
+    if recurs:
+        steps = EVENT_STEPS
+    elif links is not None and links.kind != "bipartite":
+        steps = BLEND_STEPS
+    elif links is not None and not given.keys() & {"steps", "max_steps"}:
+        # The noisier the links, the less they can add to the start.
+        steps = min(max(round(5.3 / decay.noise_edge(links)), least), most)
+        lr = round(lr * steps / most, 2)  # Fewer steps average out less of their noise.
+    return {"max_steps": steps, "eval_every": max(steps // 6, 2), "lr": lr}
 
 
 def _consistent(defaults: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
