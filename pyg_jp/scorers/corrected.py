@@ -8,13 +8,14 @@ import torch
 from torch import Tensor
 
 from pyg_jp.ops.best import best
+from pyg_jp.ops.threads import in_threads
 from pyg_jp.scorers.base import Newcomer, PairTerms, Scorer, Share
 from pyg_jp.scorers.blend import Blend, Weighted
 from pyg_jp.scorers.candidates import top_from_candidates
 from pyg_jp.scorers.mask import Mask
 
-#: Pairs whose terms are held at once.
-CHUNK = 2**18
+#: Pairs whose terms a thread holds at once.
+CHUNK = 2**15
 
 
 class Bounds(NamedTuple):
@@ -42,22 +43,26 @@ class Corrected(Scorer):
         return replace(self, blend=self.blend.plus(term))
 
     def pairs(self, src: Tensor, dst: Tensor) -> Tensor:
-        scores = []
-        for u, v in zip(src.cpu().split(CHUNK), dst.cpu().split(CHUNK), strict=True):
-            summed = [term.scorer.pairs(u, v) for term in self.blend.terms]
-            scores.append(self._of_pairs(summed, u, v))
-        return torch.cat(scores)
+        def score(part: tuple[Tensor, Tensor]) -> Tensor:
+            return self._of_pairs([term.scorer.pairs(*part) for term in self.blend.terms], *part)
+
+        parts = list(zip(src.cpu().split(CHUNK), dst.cpu().split(CHUNK), strict=True))
+        return torch.cat(list(in_threads(score, parts)))
 
     def rows(self, src: Tensor) -> Tensor:
         return self.at(src, torch.arange(self.blend.width).expand(len(src), -1))
 
     def at(self, src: Tensor, columns: Tensor) -> Tensor:
         width = columns.size(1)
-        height, scores = CHUNK // max(width, 1) + 1, []
-        for u, v in zip(src.split(height), columns.split(height), strict=True):
+        height = CHUNK // max(width, 1) + 1
+
+        def score(part: tuple[Tensor, Tensor]) -> Tensor:
+            u, v = part
             summed = [term.scorer.at(u, v).flatten() for term in self.blend.terms]
-            scores.append(self._of_pairs(summed, u.repeat_interleave(width), v.flatten()))
-        return torch.cat(scores).view(columns.shape)
+            return self._of_pairs(summed, u.repeat_interleave(width), v.flatten())
+
+        parts = list(zip(src.split(height), columns.split(height), strict=True))
+        return torch.cat(list(in_threads(score, parts))).view(columns.shape)
 
     def top(self, src: Tensor, k: int, mask: Mask) -> tuple[Tensor, Tensor]:
         return top_from_candidates(self, src, k, mask)

@@ -15,6 +15,8 @@ from pyg_jp.scorers.mask import Mask
 
 #: Of sources, for proposing candidates.
 CLUSTERS = 256
+#: With at most this many destinations for each candidate, a source's own best are worth their cost.
+SCAN = 300
 
 
 class Factors(Scorer):
@@ -42,8 +44,8 @@ class Factors(Scorer):
         return self.all_reduce(scores_at(self.src, self.dst, src, columns))
 
     def candidates(self, src: Tensor, count: int, mask: Mask) -> Tensor:
-        """The best of the source's cluster, which all of its sources share."""
-        if len(self.src) < 16 * CLUSTERS:
+        """The best of the source's cluster, which all of its sources share, or else its own."""
+        if len(self.src) < 16 * CLUSTERS or len(self.dst) <= SCAN * count:
             return super().candidates(src, count, mask)
         centres, cluster = self._clusters
         best = self._best_of_clusters
