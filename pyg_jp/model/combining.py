@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import compress
+from itertools import chain, compress
 
 import numpy as np
 import torch
@@ -27,8 +27,8 @@ from pyg_jp.signals.pipeline import Pipeline
 
 #: A source's hard negatives are this many of each term's best.
 HARD = 30
-#: Of those, the network reads this many.
-KEPT = 40
+#: Of all its negatives, the network reads this many: for links, and for events and facts.
+KEPT, KEPT_OF_QUERY = 28, 40
 #: The most links, and the most non-links, that are read.
 PAIRS = 10_000
 #: The queries whose terms are held at once. The sum is fitted on the first such part.
@@ -104,9 +104,8 @@ def fit_from_parts(
     if not settings.network:
         return combiner.calibrated(first)
     weights = np.array(list(combiner.weights.values()))
-    parts = [first.thinned(weights, KEPT, generator)]
-    for start in range(PART, count, PART):
-        parts.append(examples(slice(start, start + PART)).thinned(weights, KEPT, generator))
+    others = (examples(slice(start, start + PART)) for start in range(PART, count, PART))
+    parts = [part.thinned(weights, KEPT_OF_QUERY, generator) for part in chain([first], others)]
     recipe = Recipe.for_sources(count)
     corrected = combiner.with_network(Examples.joined(parts), weights, settings.seed, recipe)
     return corrected or combiner.calibrated(first)

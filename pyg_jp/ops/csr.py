@@ -116,20 +116,23 @@ def row_products(
 ) -> np.ndarray:
     """``a[i[k]] · b[j[k]]`` for each k. The columns of both must be sorted and distinct.
 
-    Each entry of the shorter row is sought in the longer, so a hub costs only its logarithm.
+    A short row's entries are sought in a far longer one, so a hub costs only its logarithm.
     """
     a, b = a.tocsr(), b.tocsr()
     i = _checked(i, 0, a.shape[0])
     j = _checked(j, 0, b.shape[0])
-    if i.shape != j.shape:
-        raise ValueError(f"i and j must have one shape, not {i.shape} and {j.shape}")
+    if i.shape != j.shape or a.shape[1] != b.shape[1]:
+        raise ValueError("i and j must have one shape, and a and b the same columns")
     if not _compiled_for(device):
         return csr_torch.row_products(a, b, i, j, device)
 
     given = parts(a), parts(b), i, j
     out = np.empty(len(i), np.float32)
-    cost = 256  # About that many multiplications take as long as one pair.
-    in_parts(lambda start, stop: csr_kernels.row_products(*given, start, stop, out), len(i), cost)
+
+    def fill(start: int, stop: int) -> None:
+        csr_kernels.row_products(*given, start, stop, _zeros(a.shape[1]), out)
+
+    in_parts(fill, len(i), cost=128)  # About that many multiplications take as long as one pair.
     return out
 
 

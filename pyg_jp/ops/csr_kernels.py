@@ -16,6 +16,8 @@ Words = Annotated[np.ndarray, _WORDS]
 
 #: The entries of a later row that are brought into the cache.
 AHEAD = 64
+#: A row that is this many times as long as another is quicker to search than to read.
+HUB = 24
 
 
 def parts(x: sp.csr_array) -> Csr:
@@ -142,16 +144,36 @@ def products_at(
 
 
 @kernel
-def row_products(a: Csr, b: Csr, i: Longs, j: Longs, start: Int, stop: Int, out: OutFloats) -> None:
+def row_products(
+    a: Csr, b: Csr, i: Longs, j: Longs, start: Int, stop: Int, row: OutFloats, out: OutFloats
+) -> None:
     for pair in range(start, stop):
-        if _length(a[0], i[pair]) <= _length(b[0], j[pair]):
-            out[pair] = _dot(a, i[pair], b, j[pair])
+        short, u, long, v = a, i[pair], b, j[pair]
+        if _length(a[0], u) > _length(b[0], v):
+            short, u, long, v = long, v, short, u
+        if _length(long[0], v) <= HUB * _length(short[0], u):
+            out[pair] = _spread_dot(short, u, long, v, row)
         else:
-            out[pair] = _dot(b, j[pair], a, i[pair])
+            out[pair] = _sought_dot(short, u, long, v)
 
 
 @helper
-def _dot(short: Csr, i: int, long: Csr, j: int) -> float:
+def _spread_dot(short: Csr, i: int, long: Csr, j: int, row: np.ndarray) -> float:
+    """Spreads the short row out, and reads it along the long one."""
+    short_ptr, short_col, short_value = short
+    long_ptr, long_col, long_value = long
+    for entry in _entries(short_ptr, i):
+        row[short_col[entry, 0]] = short_value[entry]
+    total = 0.0
+    for entry in _entries(long_ptr, j):
+        total += row[long_col[entry, 0]] * long_value[entry]
+    for entry in _entries(short_ptr, i):
+        row[short_col[entry, 0]] = 0
+    return total
+
+
+@helper
+def _sought_dot(short: Csr, i: int, long: Csr, j: int) -> float:
     """Seeks each entry of the short row in the long one, by bisection without a branch."""
     short_ptr, short_col, short_value = short
     long_ptr, long_col, long_value = long
