@@ -118,7 +118,8 @@ class Examples:
     def stacked(self, other: "Examples") -> "Examples":
         """With another's terms at the same pairs, after its own."""
         names = "links", "negatives", "non_links", "dislikes"
-        return replace(self, **{n: np.vstack([vars(self)[n], vars(other)[n]]) for n in names})
+        both = {n: np.vstack([vars(self)[n], vars(other)[n]], dtype=np.float32) for n in names}
+        return replace(self, **both)
 
     def mapped(self, change: Callable[[np.ndarray], np.ndarray]) -> "Examples":
         """With other terms, which `change` makes of these: from [terms, rows] to [others, rows]."""
