@@ -19,7 +19,7 @@ LANES = 16
 def best(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
     """``scores.topk(k)``, several times faster. The column of a score of -inf is arbitrary."""
     height, width = scores.shape
-    if not (scores.is_cpu and scores.dtype == torch.float32 and height and 0 < 2 * k <= width):
+    if not (scores.is_cpu and scores.dtype == torch.float32 and height and 0 < k <= width):
         return scores.topk(k)
     scores = scores.detach()
     by_column = height > 1 and scores.stride(0) == 1

@@ -8,14 +8,15 @@ from numba.core import types
 
 from pyg_jp.ops.jit import Floats, Int, Longs, OutFloats, OutInts, OutLongs, helper, kernel, reads
 from pyg_jp.ops.selection import LOW, key_of, ordered, select
+from pyg_jp.ops.simd import prefetch
 from pyg_jp.ops.tiles import request
 
 _WORDS = reads(types.uint32, 2)
 Csr = Annotated[tuple, types.Tuple([_WORDS, _WORDS, reads(types.float32)])]
 Words = Annotated[np.ndarray, _WORDS]
 
-#: The entries of a later row that are brought into the cache.
-AHEAD = 64
+#: A row that is picked by index is requested this many rows before its use, up to this length.
+LEAD, REQUESTED = 3, 80
 #: A row that is this many times as long as another is quicker to search than to read.
 HUB = 24
 
@@ -50,6 +51,14 @@ def _length(ptr: Words, row: int) -> int:
 
 
 @helper
+def _request_row(x: Csr, row: int) -> None:
+    ptr, col, value = x
+    first = _offset(ptr, row)
+    request(col, first * col.shape[1], REQUESTED)
+    request(value, first, REQUESTED)
+
+
+@helper
 def _accumulate(a: Csr, b: Csr, row: int, sums: np.ndarray, touched: np.ndarray) -> int:
     """Adds a row of ``a @ b`` to ``sums``, lists its columns, and returns their number.
 
@@ -57,9 +66,11 @@ def _accumulate(a: Csr, b: Csr, row: int, sums: np.ndarray, touched: np.ndarray)
     """
     a_ptr, a_col, a_value = a
     b_ptr, b_col, b_value = b
-    count = np.uint64(0)
+    count, last = np.uint64(0), _offset(a_ptr, len(a_ptr) - 1) - 1
     for entry in _entries(a_ptr, row):
         factor = a_value[entry]
+        prefetch(b_ptr, a_col[min(np.int64(entry) + 3 * LEAD, last), 0] * b_ptr.shape[1])
+        _request_row(b, a_col[min(np.int64(entry) + LEAD, last), 0])
         for other in _entries(b_ptr, a_col[entry, 0]):
             column = b_col[other, 0]
             before = sums[column]
@@ -224,9 +235,8 @@ def row_overlaps(
         if pair == start or i[pair] != i[pair - 1]:
             for entry in _entries(a_ptr, i[pair]):
                 row[a_col[entry, 0]] = a_value[entry]
-        later = _offset(b_ptr, j[min(pair + 2, stop - 1)])
-        request(b_col, later * b_col.shape[1], AHEAD)
-        request(b_value, later, AHEAD)
+        prefetch(b_ptr, j[min(pair + 3 * LEAD, stop - 1)] * b_ptr.shape[1])
+        _request_row(b, j[min(pair + LEAD, stop - 1)])
         count = 0
         total = largest = np.float32(0)
         for entry in _entries(b_ptr, j[pair]):

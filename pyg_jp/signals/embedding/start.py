@@ -15,6 +15,8 @@ from pyg_jp.ops.topk import score_rows
 ROUNDS = 10
 #: The share of noise that a smooth start keeps, so that no direction or node starts at zero.
 NOISE = 0.05
+#: Rows in one product, whose memory the allocator then reuses.
+CHUNK = 2**14
 
 
 def smoothed(noise: Tensor, graph: Graph, hop: Callable[[Matrix, Tensor], Tensor]) -> Tensor:
@@ -29,14 +31,16 @@ def smoothed(noise: Tensor, graph: Graph, hop: Callable[[Matrix, Tensor], Tensor
     first = graph.destinations.start
     degree = graph.degree[first:]
     popularity = F.normalize(degree.sqrt(), dim=0)
-    items = noise[first:].clone()
+    rows = memory.zeros(noise.shape, noise)
+    items = rows[first:].copy_(noise[first:])
     for _ in range(ROUNDS):
         items.addr_(popularity, popularity @ items, alpha=-1)
         reached = hop(to_items, hop(to_users, items))
-        items = score_rows(_whitening(reached), reached).T
+        whitening = _whitening(reached)
+        for out, part in zip(items.split(CHUNK), reached.split(CHUNK), strict=True):
+            out.copy_(score_rows(whitening, part).T)
         _rescale(items, degree[:, None] ** 0.25)
-    rows = memory.zeros(noise.shape, noise)
-    rows[:first], rows[first:] = hop(to_users, items), items
+    rows[:first] = hop(to_users, items)
     _rescale(rows, noise.size(1) ** 0.5)
     return rows.add_(noise, alpha=NOISE)
 
