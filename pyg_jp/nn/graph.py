@@ -159,7 +159,7 @@ class Graph:
             return self._transposed(self.normalized(norm))
         pattern = self.adjacency.pattern
         ends = (pattern.col, pattern.row) if transpose else (pattern.row, pattern.col)
-        return Matrix(pattern, self.adjacency.value * normalizer(self.degree, *ends, norm))
+        return Matrix(pattern, normalizer(self.degree, *ends, norm).mul_(self.adjacency.value))
 
     @cached_property
     @lasting()
@@ -245,7 +245,7 @@ def normalizer(degree: Tensor, row: Tensor, col: Tensor, norm: Norm) -> Tensor:
     # Masking before the power too keeps its gradient finite.
     scale = degree.where(linked, 1).pow(power) * linked
     factor = scale.index_select(0, row)
-    return factor * scale.index_select(0, col) if norm == "symmetric" else factor
+    return factor.mul_(scale.index_select(0, col)) if norm == "symmetric" else factor
 
 
 def upper_pairs(matrix: Matrix, transposed: Matrix) -> Pairs:

@@ -25,7 +25,7 @@ from pyg_jp.ops.simd import (
 from pyg_jp.ops.tiles import request
 
 #: Entries between the request for a row and its use.
-AHEAD = 24
+AHEAD = 96
 
 
 def is_compiled(x: Tensor) -> bool:

@@ -30,7 +30,8 @@ def unique(keys: Tensor) -> Tensor:
     if not keys.is_cpu:
         return keys.unique()
     ordered = np.sort(keys.numpy())
-    return torch.from_numpy(ordered[np.diff(ordered, prepend=ordered[:1] - 1) > 0])
+    is_first = np.r_[True, ordered[1:] != ordered[:-1]][: len(ordered)]
+    return torch.from_numpy(ordered if is_first.all() else ordered[is_first])
 
 
 def locate(sorted_keys: Tensor, keys: Tensor) -> Tensor:

@@ -70,7 +70,9 @@ class Matrix:
     def row_sums(self) -> Tensor:
         # In float64, or a hub's sum would stop growing at 2²⁴ times its links' weight.
         sums = self.value.new_zeros(self.pattern.shape[0], dtype=torch.float64)
-        return sums.index_add(0, self.pattern.row, self.value.double()).to(self.value.dtype)
+        for row, value in zip(self.pattern.row.split(PIECE), self.value.split(PIECE), strict=True):
+            sums.index_add_(0, row, value.double())
+        return sums.to(self.value.dtype)
 
     def to_dense(self) -> Tensor:
         height, width = self.pattern.shape

@@ -94,13 +94,14 @@ def with_columns(
 
 
 def table(src: np.ndarray, nodes: Nodes, scores: Tensor, columns: Tensor) -> pd.DataFrame:
-    row, place = (columns >= 0).numpy().nonzero()
+    kept = columns.numpy() >= 0
+    ranks = np.broadcast_to(np.arange(1, kept.shape[1] + 1), kept.shape)
     return pd.DataFrame(
         {
-            "src": src[row],
-            "dst": nodes.labels(columns[columns >= 0]),
-            "rank": place + 1,
-            "score": scores.numpy()[row, place],
+            "src": src.repeat(kept.sum(1)),
+            "dst": nodes.labels(torch.from_numpy(columns.numpy()[kept])),
+            "rank": ranks[kept],
+            "score": scores.numpy()[kept],
         },
         copy=False,
     )
