@@ -62,7 +62,7 @@ def test_hard_negatives_are_distinct_non_links_and_harder_than_random_ones(kind)
     assert not whole.contains(pairs).any() and (store.neg_dst.sort().values.diff() > 0).all()
     predictor = LinkPredictor(**options).fit(train)
     hard = predictor.evaluate(test)["mrr"]
-    store.neg_dst = torch.randint(
-        whole.dst.size, store.neg_dst.shape, generator=torch.manual_seed(0)
-    )
-    assert hard < predictor.evaluate(test)["mrr"]
+    every = torch.cartesian_prod(store.edge_label_index[0], torch.arange(whole.dst.size))
+    is_free = ~whole.contains(every.T).view(-1, whole.dst.size)
+    store.neg_dst = is_free.float().multinomial(12, generator=torch.manual_seed(0))
+    assert hard < 0.8 * predictor.evaluate(test)["mrr"]

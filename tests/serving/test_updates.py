@@ -35,7 +35,7 @@ def test_work_grows_with_what_has_gathered():
     assert len(before.merge(predictor.recommend(), on=["src", "dst"])) > 0.98 * len(before)
     for start in range(1501, 1921, 20):
         steps.append(len(predictor.update(read_edges(PLAYS[start : start + 20])).history))
-    assert steps[:4] == [0, 5, 0, 5] and steps.count(12) == 1
+    assert steps[:4] == [0, 5, 0, 5] and steps.count(predictor.settings["max_steps"]) == 1
 
 
 def test_links_can_be_replaced_and_removed():

@@ -1,11 +1,12 @@
 import graphs
 import networkx as nx
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from sklearn.metrics import roc_auc_score
 
-from pyg_jp import LinkPredictor
+from pyg_jp import LinkPredictor, read_edges
 from pyg_jp.datasets import Elect, LastFM2K
 from pyg_jp.transforms import LinkSplit
 
@@ -47,3 +48,15 @@ def test_recall_on_lastfm_with_and_without_play_counts(mirror, tmp_path):
 def test_recall_on_elect(mirror, tmp_path):
     train, _, test = Elect(tmp_path).splits()
     assert LinkPredictor().fit(train).evaluate(test)["recall@20"] >= 0.138
+
+
+def test_noisy_links_get_a_shorter_and_gentler_fit():
+    def settings(links_each, **given):
+        rng = np.random.default_rng(0)
+        table = {"user": np.arange(400).repeat(links_each)}
+        table["item"] = rng.integers(400, size=400 * links_each)
+        found = LinkPredictor(**given).fit(read_edges(pd.DataFrame(table))).settings
+        return found["max_steps"], found["lr"]
+
+    assert settings(4) == (8, 0.13) and settings(40) == (12, 0.2)
+    assert settings(4, max_steps=20) == (20, 0.2)

@@ -41,7 +41,7 @@ def test_a_short_second_moment_would_climb(monkeypatch):
 
 def test_the_default_stops_early():
     falling = iter(range(100, 0, -1))
-    predictor = LinkPredictor().fit(long_tail(), metric=lambda score: next(falling))
+    predictor = LinkPredictor().fit(long_tail(False), metric=lambda score: next(falling))
     assert len(predictor.history) < predictor.settings["max_steps"]
 
 
