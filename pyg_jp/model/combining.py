@@ -169,7 +169,8 @@ def _with_hard_links(examples: Examples, ranks: list[bool]) -> Examples:
     is_counted = examples.log_counts[:, :-RANDOM] > NOTHING
     if is_counted.size == 0:
         return examples
-    hard = np.where(is_counted, examples.negatives[ranks, :, :-RANDOM], -np.inf)
+    hard = examples.negatives[ranks, :, :-RANDOM]
+    hard += np.float32(NOTHING) * ~is_counted
     last = max(hard.shape[2] - HARD, 0)
     hard.partition(last)
     is_hard = (examples.links[ranks] > hard[:, examples.source, last]).any(0)

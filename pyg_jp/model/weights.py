@@ -11,6 +11,7 @@ from scipy.optimize import lsq_linear
 
 from pyg_jp.model.examples import Examples
 from pyg_jp.ops.logistic import sigmoid, softmax, softplus
+from pyg_jp.ops.moments import covariance
 from pyg_jp.signals.base import Term
 
 #: The priors pull as much as this many held-out links, and less with the square of more.
@@ -124,10 +125,7 @@ class _Loss:
 
         # The curvature of a source's total is the covariance of its negatives' values.
         of_source = np.bincount(examples.source, self.share * missed, means.shape[1])
-        centred = self.negatives - means[:, None]
-        centred *= np.sqrt(point.chances * of_source.astype(np.float32))
-        flat = centred.reshape(count, -1)
-        hessian += flat @ flat.T
+        hessian += covariance(self.negatives, means, point.chances * of_source.astype(np.float32))
 
         wrong = sigmoid(-point.margins)
         gradient -= self.differences @ wrong / COMPARISONS

@@ -8,7 +8,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from numba.core import types
 
-from pyg_jp.ops.jit import Floats, Int, OutFloats, helper, in_parts, kernel, routine
+from pyg_jp.ops.jit import Floats, Int, OutFloats, helper, in_parts, kernel
 from pyg_jp.ops.simd import (
     NARROW,
     WIDE,
@@ -20,7 +20,7 @@ from pyg_jp.ops.simd import (
     where_positive,
     zeros,
 )
-from pyg_jp.ops.tiles import clear, multiply_add
+from pyg_jp.ops.tiles import add_products, aligned, clear, folded, multiply_add, read
 
 #: The numbers of networks, units, terms and rows.
 Sizes = Annotated[tuple, types.UniTuple(types.int64, 4)]
@@ -52,13 +52,13 @@ class Perceptrons(NamedTuple):
         """Of ``Σ slopes * outputs(x)``."""
         count, units, terms = self.first.shape
         given = *map(_flat, (x, slopes, self._padded())), self._sizes(x)
-        lanes = _aligned(count * (units + 1) * terms * NARROW)
+        lanes = aligned(count * (units + 1) * terms * NARROW)
 
         def fill(start: int, stop: int) -> None:
             _active_sums(*given, start, stop, lanes, *self._scratch())
 
         in_parts(fill, count, cost=units * x.size // 64)
-        sums = (lanes.reshape(-1, NARROW) @ np.ones(NARROW, np.float32)).reshape(count, -1, terms)
+        sums = folded(lanes).reshape(count, -1, terms)
         # A unit is linear in the rows in which it is active, so their sum gives both its slopes.
         active = sums[:, :units]
         return Perceptrons(
@@ -77,30 +77,13 @@ class Perceptrons(NamedTuple):
     def _scratch(self) -> list[np.ndarray]:
         """A block of x, of the hidden units, and of the slopes."""
         _, units, terms = self.first.shape
-        space = _aligned((terms + units + 5) * WIDE)
+        space = aligned((terms + units + 5) * WIDE)
         space[(terms - 1) * WIDE : terms * WIDE] = 1
         return [space[: terms * WIDE], space[terms * WIDE : -WIDE], space[-WIDE:]]
 
 
 def _flat(x: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(x, np.float32).ravel()
-
-
-def _aligned(size: int) -> np.ndarray:
-    """Zeros that begin on a cache line."""
-    space = np.zeros(size + 16, np.float32)
-    return space[-space.ctypes.data % 64 // 4 :][:size]
-
-
-@routine
-def _read(x: Floats, start: int, count: int, block: OutFloats, at: int) -> None:
-    """Up to a vector of `count` numbers, which zeros fill."""
-    if count >= WIDE:
-        store(block, at, load(x, start, WIDE))
-        return
-    store(block, at, zeros(WIDE))
-    for lane in range(count):
-        block[at + lane] = x[start + lane]
 
 
 @helper
@@ -131,7 +114,7 @@ def _outputs(
     count, units, terms, rows = sizes
     for row in range(start * WIDE, stop * WIDE, WIDE):
         for term in range(terms):
-            _read(x, term * rows + row, rows - row, block, term * WIDE)
+            read(x, term * rows + row, rows - row, block, term * WIDE)
             if len(limits):
                 value = maximum(limits[2 * term], load(block, term * WIDE, WIDE))
                 store(block, term * WIDE, minimum(limits[2 * term + 1], value))
@@ -164,25 +147,12 @@ def _active_sums(
     _, units, terms, rows = sizes
     for number in range(start, stop):
         for row in range(0, rows, WIDE):
-            _read(slopes, number * rows + row, rows - row, slope, np.int64(0))
+            read(slopes, number * rows + row, rows - row, slope, np.int64(0))
             own = load(slope, 0, WIDE)
             for term in range(terms):
-                _read(x, term * rows + row, rows - row, block, term * WIDE)
+                read(x, term * rows + row, rows - row, block, term * WIDE)
             _hidden(first, number, sizes, block, hidden)
             for unit in range(units + 1):
                 active = where_positive(load(hidden, unit * WIDE, WIDE), own)
                 store(slope, 0, active if unit < units else own)
-                _add_products(slope, block, out, (number * (units + 1) + unit) * (terms + 1))
-
-
-@helper
-def _add_products(slope: OutFloats, block: OutFloats, out: OutFloats, place: int) -> None:
-    """Each term times the slopes, folded to a narrow vector, from this `place` of `out` on."""
-    slope0, slope1 = load(slope, 0, NARROW), load(slope, NARROW, NARROW)
-    slope2, slope3 = load(slope, 2 * NARROW, NARROW), load(slope, 3 * NARROW, NARROW)
-    for at in range(0, len(block), WIDE):
-        total = load(out, place * NARROW, NARROW) + slope0 * load(block, at, NARROW)
-        total = total + slope1 * load(block, at + NARROW, NARROW)
-        total = total + slope2 * load(block, at + 2 * NARROW, NARROW)
-        store(out, place * NARROW, total + slope3 * load(block, at + 3 * NARROW, NARROW))
-        place += 1
+                add_products(slope, block, out, (number * (units + 1) + unit) * (terms + 1))

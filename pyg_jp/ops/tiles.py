@@ -6,6 +6,8 @@ read and written in whole vectors, and in fours.
 
 from typing import Any
 
+import numpy as np
+
 from pyg_jp.ops.jit import Floats, OutFloats, helper, routine
 from pyg_jp.ops.simd import (
     NARROW,
@@ -21,6 +23,41 @@ from pyg_jp.ops.simd import (
     store,
     zeros,
 )
+
+
+def aligned(size: int) -> np.ndarray:
+    """Zeros that begin on a cache line."""
+    space = np.zeros(size + 16, np.float32)
+    return space[-space.ctypes.data % 64 // 4 :][:size]
+
+
+def folded(vectors: np.ndarray) -> np.ndarray:
+    """The sum of each narrow vector's lanes."""
+    return vectors.reshape(-1, NARROW) @ np.ones(NARROW, np.float32)
+
+
+@routine
+def read(x: Floats, start: int, count: int, block: OutFloats, at: int) -> None:
+    """Up to a vector of `count` numbers, which zeros fill."""
+    if count >= WIDE:
+        store(block, at, load(x, start, WIDE))
+        return
+    store(block, at, zeros(WIDE))
+    for lane in range(count):
+        block[at + lane] = x[start + lane]
+
+
+@helper
+def add_products(factor: OutFloats, block: OutFloats, out: OutFloats, place: int) -> None:
+    """Adds each wide vector of `block` times `factor` to a narrow one of `out`, from `place` on."""
+    factor0, factor1 = load(factor, 0, NARROW), load(factor, NARROW, NARROW)
+    factor2, factor3 = load(factor, 2 * NARROW, NARROW), load(factor, 3 * NARROW, NARROW)
+    for at in range(0, len(block), WIDE):
+        total = load(out, place * NARROW, NARROW) + factor0 * load(block, at, NARROW)
+        total = total + factor1 * load(block, at + NARROW, NARROW)
+        total = total + factor2 * load(block, at + 2 * NARROW, NARROW)
+        store(out, place * NARROW, total + factor3 * load(block, at + 3 * NARROW, NARROW))
+        place += 1
 
 
 @routine

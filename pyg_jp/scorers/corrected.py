@@ -54,14 +54,14 @@ class Corrected(Scorer):
 
     def at(self, src: Tensor, columns: Tensor) -> Tensor:
         width = columns.size(1)
-        height = CHUNK // max(width, 1) + 1
+        count = min(columns.numel() // CHUNK + 1, max(len(src), 1))
 
         def score(part: tuple[Tensor, Tensor]) -> Tensor:
             u, v = part
             summed = [term.scorer.at(u, v).flatten() for term in self.blend.terms]
             return self._of_pairs(summed, u.repeat_interleave(width), v.flatten())
 
-        parts = list(zip(src.split(height), columns.split(height), strict=True))
+        parts = list(zip(src.tensor_split(count), columns.tensor_split(count), strict=True))
         return torch.cat(list(in_threads(score, parts))).view(columns.shape)
 
     def top(self, src: Tensor, k: int, mask: Mask) -> tuple[Tensor, Tensor]:
