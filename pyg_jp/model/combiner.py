@@ -23,6 +23,10 @@ from pyg_jp.signals.pipeline import Pipeline
 if TYPE_CHECKING:
     from pyg_jp.model.examples import Examples
 
+#: At a node without links, the network adds at most this much more than it usually does to a link.
+#: Beyond that it only extrapolates, and would raise such nodes to the top of lists.
+UNLINKED_MARGIN = 2.0
+
 
 @dataclass(frozen=True)
 class Combiner:
@@ -133,9 +137,8 @@ class Combiner:
         least, most = torch.tensor(self.usual, dtype=torch.float32)
 
         def of(linked: Tensor, cold: np.ndarray) -> Bounds:
-            return Bounds(
-                least.where(~linked, -torch.inf), most.where(torch.tensor(cold), torch.inf)
-            )
+            highest = (most + UNLINKED_MARGIN).where(~linked, torch.inf)
+            return Bounds(least.where(~linked, -torch.inf), most.where(torch.tensor(cold), highest))
 
         # Only symmetry needs a limit at a cold source.
         cold_src = evidence.is_cold("src") & (evidence.links.kind == "undirected")

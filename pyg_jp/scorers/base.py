@@ -1,5 +1,6 @@
 """The protocol of a scorer."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from types import MappingProxyType
@@ -36,6 +37,8 @@ class PairTerms(ABC):
     names: tuple[str, ...]
     #: The share of a network's corrections that holds for a newcomer.
     newcomer_trust: float = 1.0
+    #: A list looks deeper while a correction this far above those at its depth could enter it.
+    slack: float = -math.inf
 
     @abstractmethod
     def pairs(self, src: Tensor, dst: Tensor) -> Tensor:

@@ -97,12 +97,19 @@ class Corrected(Scorer):
         return [*self.blend.shares(src, dst), Share("correction", correction, signal="network")]
 
     def _top(self, src: Tensor, k: int, mask: Mask, depth: int) -> tuple[Tensor, Tensor]:
-        """Scores the sum's best, and looks deeper for a source whose list draws on their last."""
-        columns = self.blend.exact_top(src, min(depth, mask.num_allowed), mask)[1]
+        """Scores the sum's best, and looks deeper for a list that those beyond may enter."""
+        sums, columns = self.blend.exact_top(src, min(depth, mask.num_allowed), mask)
         scores = self.at(src, columns.clamp(min=0)).cpu().masked_fill_(columns < 0, -torch.inf)
+        last = 3 * depth // 4
+        # What the next destination would score with the corrections of the last quarter.
+        reach = scores[:, last:] - sums[:, last:] + sums[:, -1:]
+        reach += max(terms.slack for terms in self.pair_terms)
         scores, place = best(scores, min(k, columns.size(1)))
         columns = columns.gather(1, place).masked_fill_(scores == -torch.inf, -1)
-        deeper = ((place >= 0.75 * depth).sum(1) > k // 40).nonzero().squeeze(1)
+        is_open = (place >= last).sum(1) > k // 40
+        if k:
+            is_open |= (reach > scores[:, -1:]).any(1)
+        deeper = is_open.nonzero().squeeze(1)
         if len(deeper) and depth < mask.num_allowed:
             scores[deeper], columns[deeper] = self._top(src[deeper], k, mask[deeper], 4 * depth)
         return scores, columns

@@ -40,6 +40,7 @@ class Neighbourhood(PairTerms):
             names += ["same component"]
             # A newcomer borrows its two hops, so the network has seen no pair quite like its own.
             self.newcomer_trust = 0.5
+            self.slack = 1.0  # With twice the terms, the network strays further from the sum.
         self.names = tuple(names)
 
     def pairs(self, src: Tensor, dst: Tensor) -> Tensor:

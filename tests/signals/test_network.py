@@ -111,6 +111,23 @@ def test_lists_are_those_from_scoring_everything():
     assert (ours[:, :, None] == exact[:, None]).any(2).float().mean() > 0.99
 
 
+@pytest.mark.parametrize(
+    ("file", "options"),
+    [("chameleon_edges.csv", {"bipartite": False}), ("college_messages.txt", {"directed": True})],
+)
+def test_real_lists_are_those_from_scoring_everything(mirror, file, options):
+    """Here the network raises nodes without links, and others far down the sum's order."""
+    directed = "directed" in options
+    train, _, _ = LinkSplit(0, 0.1, directed=directed)(
+        read_edges(mirror / "networks" / file, **options)
+    )
+    fitted = LinkPredictor(seed=1, directed=directed).fit(train).fitted
+    src = torch.arange(0, fitted.links.src.size, 2)
+    mask = Mask.of(fitted.known.of(src, own=True), (len(src), fitted.links.dst.size))
+    ours, exact = fitted.scorer.top(src, 20, mask)[1], mask.top_k(fitted.scorer.rows, src, 20)[1]
+    assert (ours[:, :, None] == exact[:, None]).any(2).float().mean() > 0.985
+
+
 def test_it_is_fitted_where_gradients_are_off():
     with torch.inference_mode():
         assert LinkPredictor().fit(model()[1]).fitted.combiner.network is not None
